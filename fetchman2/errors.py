@@ -1,0 +1,109 @@
+"""Every exception that users raise or catch.
+
+FetchmanError
+├── UsageError            a mistake in code, settings or arguments (exit 2)
+├── SchedulerError        the queue cannot be reached or written (exit 1, resumable)
+├── StoreError            an output cannot be written (exit 1, resumable)
+│   └── StoreUnavailable  ... but may come back, so it is waited for
+├── Halt                  stop the whole fleet (exit 1, resumable)
+├── RequestError          what an errback receives
+│   ├── DownloadError     no answer came
+│   │   └── DownloadTimeout
+│   ├── HttpError         an answer that the processor does not handle
+│   └── Refused           robots.txt, a limit or the private-address guard said no
+├── Retry                 fetch this request again
+├── Skip                  finish this request without its callback
+└── DropItem              keep this item out of the output
+"""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from fetchman2.web.response import Response
+
+
+class FetchmanError(Exception):
+    """The base of all of fetchman2's errors. Its message is fit to show to a user."""
+
+
+class UsageError(FetchmanError, ValueError):
+    pass
+
+
+class SchedulerError(FetchmanError):
+    pass
+
+
+class StoreError(FetchmanError):
+    pass
+
+
+class StoreUnavailable(StoreError):
+    pass
+
+
+class Halt(FetchmanError):
+    pass
+
+
+class RequestError(FetchmanError):
+    response: "Response | None" = None
+
+
+class DownloadError(RequestError):
+    """`sent`: the request may have arrived. `permanent`: trying again cannot help."""
+
+    def __init__(self, message: str, *, sent: bool = True, permanent: bool = False) -> None:
+        super().__init__(message)
+        self.sent = sent
+        self.permanent = permanent
+
+
+class DownloadTimeout(DownloadError):
+    pass
+
+
+class HttpError(RequestError):
+    response: "Response"
+
+    def __init__(self, response: "Response") -> None:
+        super().__init__(f"HTTP {response.status_code}")
+        self.response = response
+        self.status_code = response.status_code
+
+
+class Refused(RequestError):
+    """`reason` is a short name for the rule, such as "robots" or "max_size"."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+class Retry(FetchmanError):
+    """`free`: the page is not at fault, so it goes again at once and spends no retry."""
+
+    def __init__(self, why: str = "the callback asked for a retry", *, free: bool = False) -> None:
+        super().__init__(why)
+        self.free = free
+
+
+class Skip(FetchmanError):
+    """The request is counted under `skipped/<reason>`."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+
+class DropItem(FetchmanError):
+    pass
+
+
+def did_you_mean(name: str, known: "list[str]") -> str:
+    """A sentence that ends an error about a misspelt name."""
+    from difflib import get_close_matches
+
+    if close := get_close_matches(name.lower(), known, n=1):
+        return f"Did you mean {close[0]!r}?"
+    return f"Known: {', '.join(sorted(known)) or 'none'}."

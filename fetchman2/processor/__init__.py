@@ -1,0 +1,1 @@
+"""What a user subclasses, and the helpers that its callbacks use."""

@@ -1,0 +1,112 @@
+"""BaseProcessor: a site's start, scope and callbacks."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, Protocol
+
+from fetchman2.errors import UsageError
+from fetchman2.processor.rules import Rule, apply_rules
+from fetchman2.web import urls
+from fetchman2.web.request import Request
+from fetchman2.web.response import Response
+
+
+class Counters(Protocol):
+    def inc_value(self, key: str, count: int = 1) -> None: ...
+
+
+class Engine(Protocol):
+    """What the running crawl offers its processor."""
+
+    @property
+    def run_id(self) -> str: ...
+    @property
+    def stats(self) -> Counters: ...
+    def fetch(self, request: Request) -> Response: ...
+
+
+class BaseProcessor:
+    spider_id: str = ""
+    spider_name: str = ""
+    allowed_domains: Collection[str] = ()
+    start_requests: Any = ()  # Requests or URLs, or a method that yields them.
+    rules: Sequence[Rule] = ()
+    pipelines: Sequence[Any] | Mapping[str, Any] = ()
+    hooks: Sequence[Any] = ()
+    settings: Mapping[str, Any] = {}
+    handle_statuses: Collection[int] = ()
+    headers: Any = {}  # Read at each send, so a refreshed token reaches queued requests.
+    auth: tuple[str, str] | None = None
+    credential_origins: Collection[str] = ()  # Beside the origins of the start requests.
+    downloaders: Mapping[str, Any] = {}  # Named for `Request(downloader=...)`.
+
+    engine: Engine | None = None
+
+    def __init__(self, **arguments: Any) -> None:
+        """Each `-a name=value` becomes an attribute."""
+        self.__dict__.update(arguments)
+
+    def process(self, response: Response) -> Any:
+        """The default callback. It applies `rules`."""
+        return self.follow_rules(response)
+
+    def follow_rules(self, response: Response) -> Iterator[Request]:
+        return apply_rules(self.rules, response, self)
+
+    def allows(self, request: Request) -> bool:
+        """Whether a link or a redirect is in scope. Start requests always are."""
+        if not self.allowed_domains:
+            return True
+        host, named = urls.host_of(request.url), self.named_hosts
+        while host and host not in named:
+            host = host.partition(".")[2]
+        return bool(host)
+
+    def slot_for(self, request: Request) -> str:
+        """Who this request's politeness is charged to."""
+        return urls.host_of(request.url)
+
+    def slot_delay(self, slot: str) -> float:
+        """Seconds between requests to one slot, where that must be more than `host_delay`."""
+        return 0.0
+
+    def fetch(self, request: Request | str) -> Response:
+        """Download here and now, politely, with retries and redirects. Any status is returned."""
+        return self._running().fetch(Request(request) if isinstance(request, str) else request)
+
+    @property
+    def stats(self) -> Counters:
+        return self._running().stats
+
+    @property
+    def run_id(self) -> str:
+        return self._running().run_id
+
+    def _running(self) -> Engine:
+        if self.engine is None:
+            raise UsageError(f"{type(self).__name__} is not running: start it with SpiderCore.")
+        return self.engine
+
+    @cached_property
+    def named_hosts(self) -> frozenset[str]:
+        """`allowed_domains` as plain hosts, however they were written."""
+        domains = self.allowed_domains
+        return frozenset(map(_host_named, [domains] if isinstance(domains, str) else domains))
+
+    def seeds(self) -> Iterator[Request]:
+        """The start requests, read lazily."""
+        source: Iterable[Any] = (
+            self.start_requests() if callable(self.start_requests) else self.start_requests
+        ) or ()
+        for seed in [source] if isinstance(source, str | Request) else source:
+            if not isinstance(seed, str | Request):
+                raise UsageError(f"start_requests must hold requests or URLs, not {seed!r}.")
+            yield Request(seed) if isinstance(seed, str) else seed
+
+
+def _host_named(entry: str) -> str:
+    bare = entry.strip().removeprefix("*").removeprefix(".")
+    try:
+        return urls.host_of(urls.parse(bare if "://" in bare else f"http://{bare}"))
+    except UsageError:
+        raise UsageError(f"allowed_domains: {entry!r} is not a domain.") from None

@@ -1,0 +1,49 @@
+"""Callbacks are stored by name, and found again by it."""
+
+from collections.abc import Callable
+from inspect import getattr_static
+from typing import Any
+
+from fetchman2.errors import UsageError, did_you_mean
+from fetchman2.processor.base import BaseProcessor
+from fetchman2.web.request import Callback
+
+
+class Callbacks:
+    def __init__(self, processor: BaseProcessor) -> None:
+        self._processor = processor
+        self._names: dict[Any, str] = {}
+
+    def name_of(self, callback: Callback) -> str:
+        if callback not in self._names:
+            name = callback if isinstance(callback, str) else self._find_name(callback)
+            self.named(name)
+            self._names[callback] = name
+        return self._names[callback]
+
+    def named(self, name: str) -> Callable[..., Any]:
+        method: Callable[..., Any] | None = getattr(self._processor, name, None)
+        if not callable(method):
+            own = [known for known in self._attributes() if not hasattr(BaseProcessor, known)]
+            methods = [known for known in own if callable(getattr_static(self._processor, known))]
+            raise UsageError(
+                f"{type(self._processor).__name__} has no callback {name!r}. "
+                + did_you_mean(name, [*methods, "process"])
+            )
+        return method
+
+    def _find_name(self, callback: Callable[..., Any]) -> str:
+        # By identity, since a user's decorator may have changed `__name__`.
+        function = getattr(callback, "__func__", callback)
+        if getattr(callback, "__self__", self._processor) is self._processor:
+            for name in self._attributes():
+                found = getattr_static(self._processor, name)
+                if getattr(found, "__func__", found) is function:
+                    return name
+        raise UsageError(
+            f"The callback {callback!r} is not a method of {type(self._processor).__name__}, "
+            "so it cannot be queued. Pass a method or its name, and put arguments in meta."
+        )
+
+    def _attributes(self) -> list[str]:
+        return [name for name in dir(self._processor) if not name.startswith("__")]

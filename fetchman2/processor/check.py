@@ -1,0 +1,47 @@
+"""@check: refetch a page that came back empty or wrong, rather than parse it."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from fetchman2.errors import Retry
+from fetchman2.web.response import Response
+
+
+def check(
+    test: Callable[..., Any] | None = None,
+    /,
+    *,
+    css: str | None = None,
+    predicate: Callable[[Response], Any] | None = None,
+) -> Any:
+    """Use it bare, as `@check(css="h1")`, or as `@check(lambda response: ...)`."""
+    if test is not None and not _takes_one_argument(test):
+        return check()(test)
+    passes = predicate or test
+
+    def decorate(callback: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(callback)
+        def checked(self: Any, response: Response, *args: Any, **kwargs: Any) -> Any:
+            if not response.content or response.content.isspace():
+                raise Retry("the answer is empty")
+            if css is not None and not response.css(css):
+                raise Retry(f"the page has no {css!r}")
+            if passes is not None and not passes(response):
+                raise Retry("the page fails its check")
+            return callback(self, response, *args, **kwargs)
+
+        return checked
+
+    return decorate
+
+
+def _takes_one_argument(function: Callable[..., Any]) -> bool:
+    """A predicate takes a response; a callback takes `self` too."""
+    from inspect import signature
+
+    try:
+        signature(function).bind("self", "response")
+    except TypeError:
+        return True
+    return False

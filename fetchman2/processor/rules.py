@@ -1,0 +1,99 @@
+"""Rules: which links to follow, stated rather than coded."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from fetchman2.errors import UsageError
+from fetchman2.web.request import Callback, Request
+from fetchman2.web.response import Response
+
+
+class LinkExtractor:
+    """With no arguments it takes every `<a>` and `<area>` link."""
+
+    def __init__(
+        self,
+        regex_str: str | re.Pattern[str] | None = None,
+        css_str: str | None = None,
+        process_value: Callable[[str], Iterable[str] | None] | None = None,
+    ) -> None:
+        try:
+            self._regex = re.compile(regex_str) if regex_str else None
+        except re.error as error:
+            raise UsageError(f"LinkExtractor: bad regex {regex_str!r}: {error}") from None
+        self._process_value = process_value
+        self._query = _link_query(css_str or ("*" if regex_str else "a, area"))
+
+    def extract_links(self, response: Response) -> list[str]:
+        """Full http(s) URLs, each once, in the page's order."""
+        return self._matching(self._links(response))
+
+    def _links(self, response: Response) -> list[str]:
+        hrefs: Iterable[str]
+        if self._process_value is None:
+            hrefs = response.css(self._query).getall()
+        else:
+            found = self._process_value(response.text) or ()
+            hrefs = [found] if isinstance(found, str) else found
+        links = (response.follow(href).url for href in dict.fromkeys(hrefs))
+        return [link for link in dict.fromkeys(links) if type(link) is str]
+
+    def _matching(self, links: list[str]) -> list[str]:
+        return links if self._regex is None else list(filter(self._regex.search, links))
+
+
+@lru_cache(maxsize=256)
+def _link_query(css: str) -> str:
+    """The selector for the `href` and `src` of the chosen elements."""
+    if css in ("*", "a, area"):
+        return "::attr(href), ::attr(src)" if css == "*" else "a::attr(href), area::attr(href)"
+    import cssselect
+
+    try:
+        selectors = cssselect.parse(css)
+    except cssselect.SelectorError as error:
+        raise UsageError(f"LinkExtractor: bad CSS {css!r}: {error}") from None
+    parts = []
+    for selector in selectors:
+        text = selector.canonical()
+        # With a space, the links inside a chosen container count as well as its own.
+        parts += [text] if selector.pseudo_element else [f"{text} ::attr(href), {text} ::attr(src)"]
+    return ", ".join(parts)
+
+
+@dataclass
+class Rule:
+    link_extractor: LinkExtractor
+    callback: Callback | None = None
+    process_request: Callable[[Request], Request | None] | str | None = None
+    priority: int = 0
+    only_first: bool = False
+
+
+def apply_rules(rules: Sequence[Rule], response: Response, processor: Any) -> Iterator[Request]:
+    if "html" not in response.media_type and response.media_type.startswith(
+        ("image/", "audio/", "video/", "font/", "application/pdf", "application/zip")
+    ):
+        return
+    taken: set[str] = set()
+    links_by_source: dict[Any, list[str]] = {}  # Rules that differ only in regex share the work.
+    for rule in sorted(rules, key=lambda rule: -rule.priority):
+        extractor = rule.link_extractor
+        source = extractor._process_value or extractor._query
+        if source not in links_by_source:
+            links_by_source[source] = extractor._links(response)
+        links = extractor._matching(links_by_source[source])
+        process = rule.process_request
+        adjust = getattr(processor, process) if isinstance(process, str) else process
+        for link in links[:1] if rule.only_first else links:
+            if link in taken:
+                continue
+            taken.add(link)
+            request = response.follow(link, rule.callback)
+            if rule.priority:
+                request.priority = rule.priority
+            if adjusted := request if adjust is None else adjust(request):
+                yield adjusted

@@ -1,0 +1,1 @@
+"""Requests, responses, URLs and selectors."""

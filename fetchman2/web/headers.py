@@ -1,0 +1,100 @@
+"""HTTP headers: names in any case, and values that cannot start a line of their own."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from functools import lru_cache
+from typing import Self
+
+from fetchman2.errors import UsageError
+
+_TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_CREDENTIAL = re.compile(r"(?i)auth(?!or(?!iz))|cookie|token|secret|passw|session|csrf|xsrf|key$")
+
+
+@lru_cache(maxsize=1024)
+def is_credential(name: str) -> bool:
+    """Whether a header of this name must stay with its origin and out of recordings."""
+    return _CREDENTIAL.search(name) is not None
+
+
+def is_token(text: str) -> bool:
+    return _TOKEN.fullmatch(text) is not None
+
+
+class Headers(MutableMapping[str, str]):
+    """Repeated headers read as one, joined by commas; `getall` keeps them apart."""
+
+    __slots__ = ("_fields",)
+
+    def __init__(self, headers: Mapping[str, str] | Iterable[tuple[str, str]] = ()) -> None:
+        self._fields: dict[str, tuple[str, ...]] = {}  # lower-case name: (name, *values)
+        if headers:
+            for name, value in headers.items() if isinstance(headers, Mapping) else headers:
+                self.add(name, value)
+
+    @classmethod
+    def from_lines(cls, lines: Iterable[bytes]) -> Self:
+        """Read received header lines, as Latin-1. A malformed line is skipped."""
+        headers = cls()
+        fields, key = headers._fields, ""
+        for line in lines:
+            text = line.decode("latin-1")
+            name, colon, value = text.partition(":")
+            if text[:1] in " \t" and key:  # An old-style continuation of the line before.
+                *rest, last = fields[key]
+                fields[key] = (*rest, f"{last} {text.strip()}")
+            elif colon:
+                key = name.lower()
+                fields[key] = (*fields.get(key, (name,)), value.strip(" \t\r\n"))
+        return headers
+
+    def add(self, name: str, value: str) -> None:
+        key = name.lower()
+        self._fields[key] = (*self._fields.get(key, (name,)), _checked(name, value))
+
+    def getall(self, name: str) -> list[str]:
+        return list(self._fields.get(name.lower(), ())[1:])
+
+    def pairs(self) -> list[tuple[str, str]]:
+        return [(field[0], value) for field in self._fields.values() for value in field[1:]]
+
+    def copy(self) -> "Headers":
+        twin = Headers()
+        twin._fields = self._fields.copy()
+        return twin
+
+    def without_credentials(self) -> "Headers":
+        twin = Headers()
+        twin._fields = {key: field for key, field in self._fields.items() if not is_credential(key)}
+        return twin
+
+    def __getitem__(self, name: str) -> str:
+        return ", ".join(self._fields[name.lower()][1:])
+
+    def __setitem__(self, name: str, value: str) -> None:
+        self._fields[name.lower()] = (name, _checked(name, value))
+
+    def __delitem__(self, name: str) -> None:
+        del self._fields[name.lower()]
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and name.lower() in self._fields
+
+    def __iter__(self) -> Iterator[str]:
+        return (field[0] for field in self._fields.values())
+
+    def __len__(self) -> int:
+        return len(self._fields)
+
+    def __repr__(self) -> str:
+        shown = {name: "***" if is_credential(name) else value for name, value in self.items()}
+        return f"Headers({shown})"
+
+
+def _checked(name: str, value: object) -> str:
+    text = value.decode("latin-1") if isinstance(value, bytes) else str(value)
+    if not is_token(name):
+        raise UsageError(f"{name!r} is not a header name.")
+    if "\n" in text or "\r" in text or "\0" in text:
+        raise UsageError(f"The value of header {name!r} holds a line break or a NUL.")
+    return text

@@ -1,0 +1,231 @@
+"""A request: what to fetch and who handles the answer. It is plain data, so it can be queued."""
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from hashlib import blake2b
+from typing import TYPE_CHECKING, Any, Self
+from urllib.parse import urlencode
+
+import msgspec
+
+from fetchman2.errors import UsageError
+from fetchman2.packing import pack, unpack
+from fetchman2.web import urls
+from fetchman2.web.headers import Headers, is_token
+
+Callback = Callable[..., Any] | str
+Fields = Mapping[str, Any] | Iterable[tuple[str, Any]]
+
+MAX_PRIORITY = 10**12
+IDEMPOTENT_METHODS = frozenset({"GET", "HEAD", "OPTIONS", "PUT", "DELETE", "TRACE"})
+# A request with none of these is identified by its URL alone.
+IDENTITY_FIELDS = frozenset(
+    {"method", "body", "headers", "session", "render", "key", "duplicate_remove"}
+)
+
+
+def digest(*parts: bytes) -> bytes:
+    """128 bits: a collision is not expected before 10^19 requests."""
+    return blake2b(parts[0] if len(parts) == 1 else pack(list(parts)), digest_size=16).digest()
+
+
+class Request:
+    """Only what differs from the defaults below is kept on the instance, and stored."""
+
+    url: str
+    method: str = "GET"
+    body: bytes = b""
+    callback: Callback | None = None
+    errback: Callback | None = None
+    priority: int = 0
+    allow_redirects: bool = True
+    timeout: float | None = None
+    max_size: int | None = None
+    duplicate_remove: bool = True
+    auth: tuple[str, str] | None = None
+    proxy: str | None = None
+    session: str = ""
+    render: Any = False
+    downloader: str | None = None
+    key: str | None = None
+    required: bool | None = None
+    idempotent: bool | None = None
+    obey_robots: bool = True  # False for a service's own API, such as Common Crawl's.
+
+    # Set by the engine.
+    depth: int = 0
+    start: bool = False  # The user named this URL, so its host is trusted.
+    pushed: bool = False  # It came from outside the fleet, and has yet to be admitted.
+    chain: tuple[str, ...] = ()  # The URLs that redirected here, first to last.
+    attempts: int = 0
+    free_attempts: int = 0
+    nonce: bytes = b""  # Tells apart requests of one identity that are all to be fetched.
+    emitted: tuple[bytes, ...] = ()  # Digests of the items that a failed attempt has stored.
+
+    # Set on the copy that a downloader gets.
+    ca_file: str | None = None
+    may_be_private: bool = False
+
+    # Made on first use.
+    headers: Headers
+    cookies: dict[str, str]
+    meta: dict[str, Any]
+
+    def __init__(
+        self,
+        url: str,
+        data: Fields | str | bytes | None = None,
+        json: Any = None,
+        headers: Mapping[str, str] | None = None,
+        method: str | None = None,
+        cookies: Mapping[str, str] | None = None,
+        meta: Mapping[str, Any] | None = None,
+        callback: Callback | None = None,
+        errback: Callback | None = None,
+        priority: int = 0,
+        allow_redirects: bool = True,
+        timeout: float | None = None,
+        duplicate_remove: bool = True,
+        params: Fields | None = None,
+        auth: tuple[str, str] | None = None,
+        proxy: str | None = None,
+        session: str | None = None,
+        render: Any = False,
+        downloader: str | None = None,
+        key: str | None = None,
+        required: bool | None = None,
+        idempotent: bool | None = None,
+        max_size: int | None = None,
+    ) -> None:
+        if type(url) is not urls.DeadLink:
+            url, credentials = urls.split_credentials(_with_params(urls.parse(url), params))
+            auth = auth or credentials
+            if not render:  # Only a browser has a use for the fragment.
+                url = url.partition("#")[0]
+        self.url = url
+        if headers:
+            self.headers = Headers(headers)
+        if data is not None or json is not None:
+            self._set_body(data, json)
+            method = method or "POST"
+        if method and method.upper() != "GET":
+            if not is_token(method):
+                raise UsageError(f"{method!r} is not an HTTP method.")
+            self.method = method.upper()
+        if cookies:
+            self.cookies = dict(cookies)
+        if meta:
+            self.meta = dict(meta)
+        if priority:
+            self.priority = priority
+        if not allow_redirects:
+            self.allow_redirects = False
+        if not duplicate_remove:
+            self.duplicate_remove = False
+        if auth is not None and not (isinstance(auth, tuple | list) and len(auth) == 2):
+            raise UsageError("auth must be (user, password).")
+        optional = {
+            "callback": callback,
+            "errback": errback,
+            "timeout": timeout,
+            "auth": auth,
+            "proxy": proxy,
+            "session": session or None,
+            "render": render or None,
+            "downloader": downloader,
+            "key": None if key is None else str(key),
+            "required": required,
+            "idempotent": idempotent,
+            "max_size": max_size,
+        }
+        self.__dict__.update({name: value for name, value in optional.items() if value is not None})
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            if name not in ("headers", "cookies", "meta"):
+                raise AttributeError(f"A Request has no attribute {name!r}.")
+            return self.__dict__.setdefault(name, Headers() if name == "headers" else {})
+
+    def _set_body(self, data: Fields | str | bytes | None, json: Any) -> None:
+        if data is not None and json is not None:
+            raise UsageError("Give a request data or json, not both.")
+        if json is not None:
+            self.body = msgspec.json.encode(json)
+            self.headers.setdefault("Content-Type", "application/json")
+        elif isinstance(data, str | bytes):
+            self.body = data.encode() if isinstance(data, str) else data
+        elif data is not None:
+            self.body = _form_encoded(data).encode()
+            self.headers.setdefault("Content-Type", "application/x-www-form-urlencoded")
+
+    @property
+    def safe_to_repeat(self) -> bool:
+        return self.method in IDEMPOTENT_METHODS if self.idempotent is None else self.idempotent
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with these attributes changed. A new `url` must be in normal form."""
+        twin = object.__new__(type(self))
+        fields = twin.__dict__
+        fields.update(self.__dict__)
+        for name in ("headers", "cookies", "meta"):
+            if name in fields:
+                fields[name] = fields[name].copy()
+        fields.update(changes)
+        return twin
+
+    def fingerprint(self) -> bytes:
+        """Equal for requests that ask for the same thing."""
+        if self.key is not None:
+            return digest(b"key", self.key.encode())
+        url = urls.canonical(self.url).encode()
+        if IDENTITY_FIELDS.isdisjoint(self.__dict__):
+            return digest(url)
+        details = (
+            b"" if self.method == "GET" else self.method.encode(),
+            self._canonical_body(),
+            self.headers.get("Range", "").encode(),
+            self.session.encode(),
+            pack(self.render) if self.render else b"",
+        )
+        return digest(url, *details) if any(details) else digest(url)
+
+    def _canonical_body(self) -> bytes:
+        if "json" in self.headers.get("Content-Type", ""):
+            with suppress(msgspec.DecodeError, ValueError):
+                return msgspec.json.encode(msgspec.json.decode(self.body), order="sorted")
+        return self.body
+
+    def to_bytes(self) -> bytes:
+        """The stored form. Callbacks must be names by now."""
+        fields = self.__dict__.copy()
+        if headers := fields.pop("headers", None):
+            fields["headers"] = [list(pair) for pair in headers.pairs()]
+        try:
+            return pack(fields)
+        except UsageError as error:
+            raise UsageError(f"The meta of {self!r} cannot be queued. {error}") from None
+
+    @classmethod
+    def from_bytes(cls, stored: bytes) -> Self:
+        request = object.__new__(cls)
+        request.__dict__ = fields = unpack(stored)
+        if "headers" in fields:
+            request.headers = Headers(fields["headers"])
+        return request
+
+    def __repr__(self) -> str:
+        return f"<{self.method} {urls.redact(self.url)}>"
+
+
+def _form_encoded(fields: Fields) -> str:
+    pairs = fields.items() if isinstance(fields, Mapping) else fields
+    return urlencode([(name, value) for name, value in pairs if value is not None], doseq=True)
+
+
+def _with_params(url: str, params: Fields | None) -> str:
+    if not params:
+        return url
+    address, hash_mark, fragment = url.partition("#")
+    separator = "&" if "?" in address else "?"
+    return address + separator + _form_encoded(params) + hash_mark + fragment

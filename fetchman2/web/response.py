@@ -1,0 +1,177 @@
+"""An answer, with everything costly (text, scan, tree, soup) made only when asked for."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any
+
+from frostwork import encoding as encodings
+
+from fetchman2.errors import HttpError
+from fetchman2.lazy import load
+from fetchman2.web import urls
+from fetchman2.web.headers import Headers
+from fetchman2.web.request import Callback, Request
+from fetchman2.web.scan import BASE, Query, ScanPlan, Values, can_scan
+
+if TYPE_CHECKING:
+    from bs4 import BeautifulSoup
+    from parsel import Selector, SelectorList
+
+    from fetchman2.web.tree import PageSelector
+
+_CHARSET = re.compile(r"""(?i);\s*charset\s*=\s*["']?([^\s;,"']+)""")
+_new_request = object.__new__
+
+
+@lru_cache(maxsize=256)
+def _read_content_type(value: str) -> tuple[str, str | None, bool]:
+    media_type = re.split("[;,]", value)[0].strip().lower()
+    charset = _CHARSET.search(value)
+    is_xml = media_type.endswith(("/xml", "+xml")) and "html" not in media_type
+    return media_type, charset[1] if charset else None, is_xml
+
+
+class Response:
+    throttled = False  # Set in an `after_download` hook to have this answer treated as a 429.
+    scan_plan: ScanPlan | None = None  # The engine shares one among a callback's pages.
+    _tree: "PageSelector | None" = None
+    _bases: tuple[str, str, str] | None = None
+
+    def __init__(
+        self,
+        request: Request,
+        status_code: int = 200,
+        headers: Mapping[str, str] | Iterable[tuple[str, str]] = (),
+        content: bytes = b"",
+        *,
+        url: str | None = None,
+    ) -> None:
+        self.request = request
+        self.url = url or request.url
+        self.status_code = status_code
+        self.headers = headers if isinstance(headers, Headers) else Headers(headers)
+        self.content = content
+        self.media_type, self._charset, self._is_xml = _read_content_type(
+            self.headers.get("content-type", "")
+        )
+        self._scanned: dict[Query, list[str]] = {}
+
+    @property
+    def meta(self) -> dict[str, Any]:
+        return self.request.meta
+
+    @cached_property
+    def encoding(self) -> str:
+        """As a browser decides: BOM, header, meta tag, then a guess from the bytes."""
+        return encodings.detect_encoding(self.content, self._charset, url=self.url)
+
+    @cached_property
+    def text(self) -> str:
+        return encodings.decode(self.content, self.encoding).removeprefix("\ufeff")
+
+    def json(self) -> Any:
+        return json.loads(self.text)
+
+    @property
+    def m_response(self) -> "Response":
+        """The answer as `requests` users know it, which is this object itself."""
+        return self
+
+    @property
+    def ok(self) -> bool:
+        return self.status_code < 400
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def raise_for_status(self) -> None:
+        if not self.ok:
+            raise HttpError(self)
+
+    @property
+    def selector(self) -> "PageSelector":
+        if self._tree is None:
+            from fetchman2.web.tree import build_tree
+
+            self._tree = build_tree(self.text, self.url, xml=self._is_xml)
+        return self._tree
+
+    def css(self, query: str) -> "Values | SelectorList[Selector]":
+        values = self._scan((query, "css"))
+        return self.selector.css(query) if values is None else Values(values)  # type: ignore[return-value]
+
+    def xpath(self, query: str, **variables: Any) -> "Values | SelectorList[Selector]":
+        values = None if variables else self._scan((query, "xpath"))
+        return self.selector.xpath(query, **variables) if values is None else Values(values)  # type: ignore[return-value]
+
+    def _scan(self, query: Query) -> list[str] | None:
+        """The selector's values, or None if it needs the tree."""
+        if self._tree is not None and self._tree.edited:
+            return None
+        if query not in self._scanned:
+            if self._is_xml or not can_scan(query):
+                return None
+            if self.scan_plan is None:
+                self.scan_plan = ScanPlan()
+            self._scanned |= self.scan_plan.scan(query, self.content, self._charset, self.url)
+        return self._scanned[query]
+
+    def get_soup(self, parser: str = "lxml") -> "BeautifulSoup":
+        from bs4 import BeautifulSoup
+
+        return BeautifulSoup(self.text, parser)
+
+    def extract(self) -> Any:
+        """The page's main content: see `fetchman2.content.extract`."""
+        return load("fetchman2.content:extract")(self.text, self.url)
+
+    def _find_bases(self) -> tuple[str, str, str]:
+        """The page's base URL, its folder and its root. Pages that share one share cached links."""
+        declared = None if self._is_xml else self.css(BASE[0]).get()
+        base = urls.join(self.url, declared) if declared else self.url
+        if type(base) is urls.DeadLink:
+            base = self.url
+        path = base.partition("#")[0].partition("?")[0]
+        self._bases = base, path[: path.rindex("/") + 1], urls.origin_of(base) + "/"
+        return self._bases
+
+    def nice_join(self, href: str | None) -> str:
+        """The full URL of a link on this page."""
+        if href is None:
+            return urls.DeadLink()
+        codec = "utf-8" if href.isascii() else encodings.codec_name(self.encoding) or "utf-8"
+        codec = {"gbk": "gb18030", "utf-16-le": "utf-8", "utf-16-be": "utf-8"}.get(codec, codec)
+        return urls.join((self._bases or self._find_bases())[0], href, codec)
+
+    def follow(self, href: Any, callback: Callback | None = None, **options: Any) -> Request:
+        """A request for a link, given as text or as a selector. Takes Request's arguments."""
+        if type(href) is not str:
+            href = _href_of(href)
+        if href and len(href) < 512 and href.isascii() and not options:
+            base, folder, root = self._bases or self._find_bases()
+            first = href[0]
+            if first == "/" or href.startswith(urls.WEB_SCHEMES):
+                base = root
+            elif (first.isalnum() or first == ".") and ":" not in href:
+                base = folder
+            if url := urls.plain_link(base, href):
+                request = _new_request(Request)
+                request.url = url
+                if callback is not None:
+                    request.callback = callback
+                return request
+        return Request(self.nice_join(href), callback=callback, **options)
+
+    def __repr__(self) -> str:
+        return f"<{self.status_code} {urls.redact(self.url)}>"
+
+
+def _href_of(link: Any) -> str | None:
+    if link is None or isinstance(link, str):
+        return link
+    if isinstance(link, Values | list):
+        return _href_of(link[0]) if link else None
+    href: str | None = link.root if isinstance(link.root, str) else link.attrib.get("href")
+    return href

@@ -1,0 +1,119 @@
+"""URLs as browsers read them (WHATWG), and the canonical form that de-duplication compares."""
+
+import re
+from functools import lru_cache
+from urllib.parse import quote, unquote
+
+from ada_url import join_url, normalize_url
+
+from fetchman2.errors import UsageError
+
+MAX_URL_LENGTH = 16_384
+WEB_SCHEMES = ("http://", "https://")
+_ESCAPE = re.compile(r"%[0-9a-fA-F]{2}")
+_UNRESERVED = re.compile(r"[A-Za-z0-9._~-]")
+_PASSWORD = re.compile(r"(?<=://)([^/:@\s]*):[^/\s]*@")
+_SECRET_PARAMETER = re.compile(
+    r"(?i)([?&;][\w.-]*(?:password|passwd|secret|token|api_?key|signature)=)[^&#\s]+"
+)
+
+
+class DeadLink(str):
+    """A link that no crawler can follow. A request for it is skipped and counted."""
+
+    __slots__ = ()
+
+
+def parse(url: str) -> str:
+    """The normal form of a full http(s) URL."""
+    try:
+        normal = normalize_url(url)
+    except (ValueError, AttributeError):
+        normal = ""
+    if not normal.startswith(WEB_SCHEMES):
+        raise UsageError(
+            f"Cannot request {redact(str(url))[:200]!r}: expected a full http(s) URL. "
+            "For a link found on a page, use response.follow(href)."
+        )
+    return normal
+
+
+def join(base: str, href: str, encoding: str = "utf-8") -> str:
+    """Resolve a link as a browser does. What is no http(s) URL comes back as a DeadLink."""
+    if encoding != "utf-8" and not href.isascii():
+        href = _encode_query(href, encoding)
+    try:
+        url = join_url(base, href)
+    except ValueError:
+        return DeadLink(href)
+    return url if url.startswith(WEB_SCHEMES) else DeadLink(url)
+
+
+@lru_cache(maxsize=32_768)
+def plain_link(base: str, href: str) -> str | None:
+    """The URL to request, or None if the link needs more care. Most links are repeats."""
+    url = join(base, href)
+    if type(url) is DeadLink or "@" in origin_of(url):
+        return None
+    return url.partition("#")[0]
+
+
+def _encode_query(href: str, encoding: str) -> str:
+    """Browsers send a path in UTF-8 but a query in the page's encoding."""
+    rest, hash_mark, fragment = href.partition("#")
+    path, question_mark, query = rest.partition("?")
+
+    def escape(match: re.Match[str]) -> str:
+        return quote(match[0].encode(encoding, "xmlcharrefreplace"), safe="")
+
+    return path + question_mark + re.sub(r"[^\0-\x7f]+", escape, query) + hash_mark + fragment
+
+
+def origin_of(url: str) -> str:
+    """Scheme, host and port of a URL in normal form."""
+    return url[: url.index("/", 8)]
+
+
+def host_of(url: str) -> str:
+    """The host of a URL in normal form, without its port."""
+    return _host_of_origin(url[: url.index("/", 8)])
+
+
+@lru_cache(maxsize=4096)
+def _host_of_origin(origin: str) -> str:
+    authority = origin.partition("//")[2].rpartition("@")[2]
+    host = authority if authority.endswith("]") else authority.rsplit(":", 1)[0]
+    return host.removesuffix(".")
+
+
+def split_credentials(url: str) -> tuple[str, tuple[str, str] | None]:
+    """Take `user:password@` out of a URL in normal form, so that no log shows it."""
+    origin = origin_of(url)
+    if "@" not in origin:
+        return url, None
+    scheme, _, authority = origin.partition("//")
+    credentials, _, host = authority.rpartition("@")
+    user, _, password = credentials.partition(":")
+    return f"{scheme}//{host}{url[len(origin) :]}", (unquote(user), unquote(password))
+
+
+def canonical(url: str) -> str:
+    """One spelling for URLs that name the same page. It is compared, never fetched."""
+    if "%" in url:
+        url = _ESCAPE.sub(_normal_escape, url)
+    if "?" not in url or "#" in url:
+        return url
+    path, _, query = url.partition("?")
+    # The sort is stable: the order of a repeated name's values can matter to a server.
+    pairs = sorted(filter(None, query.split("&")), key=lambda pair: pair.partition("=")[0])
+    return f"{path}?{'&'.join(pairs)}" if pairs else path
+
+
+def _normal_escape(match: re.Match[str]) -> str:
+    character = chr(int(match[0][1:], 16))
+    return character if _UNRESERVED.match(character) else match[0].upper()
+
+
+def redact(text: str) -> str:
+    """Hide the passwords and tokens of any URLs in a text that is about to be shown."""
+    return _SECRET_PARAMETER.sub(r"\1***", _PASSWORD.sub(r"\1:***@", text))
