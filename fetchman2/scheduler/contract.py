@@ -1,0 +1,239 @@
+"""What a scheduler must do. Each method is one atomic step; policy lives in `spider/`.
+
+Times are seconds on the scheduler's own clock, so workers' clocks need not agree.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, Protocol, Self
+
+from fetchman2.errors import SchedulerError
+
+FORMAT_VERSION = 1
+NO_SLOT = ""  # Requests that reach no server: no delay and no limit.
+STATS = "stats"  # The state space of the run's counters.
+KEPT = "keep/"  # State spaces with this prefix outlive their run.
+SUSPECT_DEATHS = 2  # From this many on, a death counts only against a request that ran alone.
+RESERVATION = 0.25  # How long a refused `acquire` keeps queued requests off its slot.
+
+Status = Literal["running", "paused", "stopped", "finished"]
+
+
+class Run(NamedTuple):
+    generation: int  # Counts a spider's runs from 1.
+    id: str
+    signature: str  # The arguments and outputs that it was begun with.
+    targets: list[str]
+    started: float
+    status: Status = "running"
+
+
+class Terms(NamedTuple):
+    """The settings that bind the whole fleet. The worker that joined last sets them."""
+
+    lease: float = 30.0
+    host_delay: float = 0.0
+    host_concurrency: int = 8
+    limits: dict[str, int] = {}
+    revisit_after: float = 0.0
+    outbox_limit: int = 10_000
+    stay_up: bool = False
+
+
+class Entry(NamedTuple):
+    fingerprint: bytes  # 16 bytes; or empty, to skip de-duplication.
+    slot: str
+    priority: int
+    payload: bytes
+    delay: float = 0.0
+    front: bool = False  # Ahead of its equals, for a request that had reached the front before.
+
+
+class Change(NamedTuple):
+    operation: Literal["put", "add", "delete"]  # "add" writes only if the key is absent.
+    space: str
+    key: str
+    value: bytes = b""
+
+
+@dataclass(slots=True)
+class Batch:
+    """Everything here is committed together or not at all."""
+
+    done: list[int] = field(default_factory=list)  # Lease ids. An unknown one is ignored.
+    # A fingerprint that was seen before is counted as "duplicate", and not queued.
+    entries: list[Entry] = field(default_factory=list)
+    items: list[bytes] = field(default_factory=list)
+    # (key, items): into the outbox if the key is new, or else moved from the "items"
+    # count to "items_dropped".
+    unique_items: list[tuple[str, list[bytes]]] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
+    counts: defaultdict[tuple[str, str], int] = field(default_factory=lambda: defaultdict(int))
+    announce: list[str] = field(default_factory=list)  # Names for other workers' `Grant.news`.
+    seeded: bool = False
+
+
+class Pace(NamedTuple):
+    slot: str
+    delay: float  # Applies where it exceeds `host_delay`.
+    pause: float  # No turn for this long from now.
+    note: bytes  # The policy's own record. Until a slot has one, it runs one request at a time.
+
+
+@dataclass(slots=True)
+class Turn:
+    """A worker's side of an exchange, beside its batch."""
+
+    want: int = 0
+    releases: dict[str, int] = field(default_factory=dict)  # Permits given back, by slot.
+    # (slot, Permit.turn): nothing was sent, so the delay is undone unless a later turn began.
+    refunds: list[tuple[str, float]] = field(default_factory=list)
+    paces: list[Pace] = field(default_factory=list)
+    acquire: list[str] = field(default_factory=list)  # Permits wanted without a queued request.
+    claim: list[str] = field(default_factory=list)  # Roles: each has one holder at a time.
+    resign: list[str] = field(default_factory=list)
+    alone: int = 0  # The lease that runs alone from now on, if any.
+
+
+class Permit(NamedTuple):
+    """The right to send one request to a slot, now."""
+
+    slot: str
+    turn: float  # When the slot's next request may start.
+    note: bytes
+
+
+class Lease(NamedTuple):
+    id: int
+    deaths: int  # How many workers were lost while they held it.
+    payload: bytes
+    permit: Permit
+
+
+class Grant(NamedTuple):
+    """The scheduler's side of an exchange."""
+
+    now: float
+    status: Status
+    leases: list[Lease]
+    permits: list[Permit]
+    roles: list[str]  # Those of `Turn.claim` that the worker holds.
+    news: list[str]  # What other workers announced since this one's last exchange.
+    wake_at: float  # When a delay next ends; 0 if none is running.
+    waiting: int
+    outbox_end: int  # How many items have entered the outbox in this run.
+    seeded: bool
+    drained: bool  # Nothing is left but to export.
+
+
+class Delivery(NamedTuple):
+    position: int  # How many items the target has taken before these.
+    checkpoint: bytes
+    items: list[bytes]
+
+
+class SlotState(NamedTuple):
+    name: str
+    active: int
+    next_at: float
+    delay: float
+    note: bytes
+
+
+class Overview(NamedTuple):
+    now: float
+    terms: Terms
+    waiting: int  # Delayed ones included.
+    delayed: int
+    leased: int
+    unexported: int
+    seeded: bool
+    workers: dict[str, float]  # When each one's lease ends.
+
+
+class Scheduler(Protocol):
+    """Failures are SchedulerError. A call that the connection cut is safe to repeat."""
+
+    patience: float  # Seconds to wait out an outage before failing.
+
+    @property
+    def location(self) -> str:
+        """Where it keeps its data, fit to show."""
+
+    def has(self, spider_id: str) -> bool:
+        """Whether anything of this spider is stored here."""
+
+    def connect(self, spider_id: str) -> Self:
+        """A twin with a connection of its own to this spider's data."""
+
+    def spiders(self) -> list[str]:
+        """The ids of the spiders stored here."""
+
+    def close(self) -> None:
+        """Release the connection. Safe to call twice."""
+
+    def run(self) -> Run | None:
+        """The spider's latest run."""
+
+    def begin(self, run: Run) -> bool:
+        """Replace the run before it and all but its kept state, unless someone else has."""
+
+    def set_status(self, status: Status) -> None:
+        """Nothing is leased unless the status is "running"."""
+
+    def join(self, worker: str, generation: int, terms: Terms) -> bool:
+        """Begin a worker's lease. False if that run has been replaced."""
+
+    def renew(self, worker: str) -> None:
+        """Extend a worker's lease, unless it has been taken away."""
+
+    def leave(self, worker: str, *, died: bool = False) -> None:
+        """Put back a worker's requests, at the front, and free its permits and roles."""
+
+    def exchange(self, worker: str, number: int, batch: Batch, turn: Turn) -> Grant | None:
+        """Remove lapsed workers, commit the batch, and lease more.
+
+        `number` counts the worker's exchanges from 1; a repeat gets the same grant again.
+        Returns None, and changes nothing, if the worker was removed or an exchange is missing.
+        The status becomes "finished" once the run is drained and every target is sealed.
+        """
+
+    def apply(self, batch: Batch, paces: list[Pace] | None = None) -> None:
+        """Commit from outside the fleet. A queued entry reopens a finished run."""
+
+    def get(self, space: str, key: str) -> bytes | None:
+        """A committed value. A count reads as decimal digits."""
+
+    def scan(self, space: str) -> Iterator[tuple[str, bytes]]:
+        """All of a space, lazily, in no set order."""
+
+    def read_outbox(self, worker: str, target: int, limit: int) -> Delivery | None:
+        """A target's next items. None unless the worker holds its role, `export/<target>`."""
+
+    def advance(
+        self, worker: str, target: int, position: int, checkpoint: bytes, sealed: bool, batch: Batch
+    ) -> bool:
+        """Record a target's progress, and drop what every target has. False without the role.
+
+        `sealed` says that its output is complete up to here. The batch is committed only if
+        the position moves.
+        """
+
+    def overview(self) -> Overview:
+        """The size of everything, in constant time."""
+
+    def slots(self) -> Iterator[SlotState]:
+        """Every slot that the run has used, lazily."""
+
+
+def export_role(target: int) -> str:
+    return f"export/{target}"
+
+
+def require_known_format(version: int, where: str) -> None:
+    if version > FORMAT_VERSION:
+        raise SchedulerError(
+            f"{where} holds state in format {version}, and this fetchman2 reads up to "
+            f"{FORMAT_VERSION}. Upgrade fetchman2."
+        )
