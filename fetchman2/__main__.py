@@ -1,0 +1,3 @@
+from fetchman2.cli.main import main
+
+main()

@@ -1,0 +1,86 @@
+"""The `fetchman2` command. A subcommand's module is imported only when it is run."""
+
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from fetchman2.errors import FetchmanError, UsageError
+from fetchman2.lazy import load
+
+COMMANDS = {
+    "run": ("run", "Run a processor, or resume or join its unfinished run."),
+    "status": ("control", "Show a run's progress, workers and hosts."),
+    "failed": ("control", "List the requests that failed, and why."),
+    "retry": ("control", "Queue the failed requests again."),
+    "pause": ("control", "Have all workers take no new requests."),
+    "resume": ("control", "Undo a pause."),
+    "stop": ("control", "Have all workers exit, resumably."),
+    "push": ("control", "Add URLs to a running crawl."),
+    "health": ("health", "Show fill rates and selector hits, against the previous run."),
+    "dashboard": ("dashboard", "Serve a live page of all spiders, and Prometheus metrics."),
+    "new": ("new", "Lay out a project, with a processor and a passing test."),
+    "shell": ("shell", "Fetch a URL and open Python with `response` ready."),
+    "harvest": ("harvest", "Store the main text of every page in a site's sitemaps."),
+    "cc": ("cc", "Query, download and extract from Common Crawl."),
+    "migrate": ("migrate", "Move a site into Plone 6, Markdown or a folder."),
+    "submit": ("jobs", "Hand a crawl to a pool of machines, now or on a schedule."),
+    "worker": ("jobs", "Take submitted crawls from Redis."),
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        patch_for_gevent(cmd_name)
+        command: click.Command = load(f"fetchman2.cli.{COMMANDS[cmd_name][0]}:{cmd_name}")
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="fetchman2", message="fetchman2 %(version)s")
+def cli() -> None:
+    """Crawl fast and politely, and never lose a page."""
+
+
+def patch_for_gevent(command: str) -> None:
+    """First of all, so that blocking libraries in callbacks cooperate."""
+    if command != "worker":  # rq's worker misses its stop commands when patched.
+        from gevent import monkey
+
+        if not monkey.is_anything_patched():
+            monkey.patch_all()
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    try:
+        cli.main(arguments, "fetchman2")
+    except FetchmanError as error:
+        click.echo(f"fetchman2: {error}", err=True)
+        sys.exit(2 if isinstance(error, UsageError) else 1)
+
+
+def run_project(run_py: str, default: str) -> NoReturn:
+    """For a project's run.py: `python run.py [NAME] [options]` runs processors/NAME.py."""
+    from pathlib import Path
+
+    from fetchman2.errors import did_you_mean
+
+    project, options = Path(run_py).resolve().parent, sys.argv[1:]
+    name = options.pop(0) if options and not options[0].startswith("-") else default
+    name, colon, class_name = name.partition(":")
+    file = project / "processors" / f"{name.removesuffix('.py')}.py"
+    if not file.is_file():
+        known = [path.stem for path in file.parent.glob("[!_]*.py")]
+        click.echo(f"No processor {name!r} in processors/. {did_you_mean(name, known)}", err=True)
+        sys.exit(2)
+    main(["run", f"{file}{colon}{class_name}", *options])

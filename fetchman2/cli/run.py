@@ -1,0 +1,190 @@
+"""`fetchman2 run`, and the options and the driver that every crawling command shares."""
+
+import gc
+import json
+import logging
+import resource
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field, fields
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+import gevent
+
+from fetchman2.cli.loading import load_processor
+from fetchman2.cli.terminal import progress_line, set_up_logging
+from fetchman2.errors import FetchmanError, UsageError
+from fetchman2.fleet import supervisor
+from fetchman2.pipeline.targets import Target
+from fetchman2.processor.base import BaseProcessor
+from fetchman2.spider.core import SpiderCore
+from fetchman2.spider.crawl import Crawl
+from fetchman2.spider.failures import short_traceback
+from fetchman2.spider.result import Result
+from fetchman2.spider.runs import RunChoice
+
+log = logging.getLogger("fetchman2")
+
+
+@dataclass
+class RunOptions:
+    output: Sequence[Target] = ()
+    arguments: dict[str, str] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
+    workers: int = 1
+    run_id: str | None = None
+    join: bool = False
+    restart: bool = False
+    stats: Path | None = None
+    json_logs: bool = False
+    quiet: bool = False
+
+
+def _pairs(
+    _context: click.Context, option: click.Parameter, texts: Sequence[str]
+) -> dict[str, str]:
+    for text in texts:
+        if "=" not in text:
+            raise UsageError(f"{option.opts[0]} takes name=value, not {text!r}.")
+    return dict(text.split("=", 1) for text in texts)
+
+
+# Shorthands for the settings of the same names.
+_SETTING_OPTIONS = {
+    "redis": click.option("--redis", metavar="URL", help="Keep the queue in Redis."),
+    "record": click.option("--record", metavar="DIR", help="Record every answer as WARC."),
+    "replay": click.option("--replay", metavar="PATH", help="Crawl a recording, offline."),
+    "incremental": click.option(
+        "--incremental", is_flag=True, help="Yield items only from new and changed pages."
+    ),
+    "common_crawl": click.option(
+        "--common-crawl", is_flag=True, help="Crawl Common Crawl's captures, not the live site."
+    ),
+}
+_OPTIONS = [
+    click.option("-o", "--output", multiple=True, metavar="TARGET",
+                 help="A file, - for stdout, or a database or S3 URL. Repeatable."),
+    click.option("-a", "--arg", "arguments", multiple=True, callback=_pairs, metavar="NAME=VALUE",
+                 help="An argument for the processor. Repeatable."),
+    click.option("-s", "--set", "settings", multiple=True, callback=_pairs, metavar="NAME=VALUE",
+                 help="A setting. Repeatable."),
+    *_SETTING_OPTIONS.values(),
+    click.option("--workers", type=click.IntRange(1), default=1, metavar="N",
+                 help="How many worker processes to run."),
+    click.option("--run-id", metavar="ID", help="Join the run with this id, or begin it."),
+    click.option("--join", is_flag=True, help="Only join an unfinished run; never begin one."),
+    click.option("--restart", is_flag=True, help="Discard the queue and seen URLs first."),
+    click.option("--stats", type=click.Path(dir_okay=False, path_type=Path),
+                 help="Write the closing stats to this JSON file."),
+    click.option("--json-logs", is_flag=True, help="Log one JSON object a line."),
+    click.option("-q", "--quiet", is_flag=True, help="Log only warnings and errors."),
+]  # fmt: skip
+
+
+def run_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Give a command all of `run`'s options, as one argument: `options: RunOptions`."""
+
+    @wraps(command)
+    def collected(**values: Any) -> Any:
+        options = RunOptions(
+            **{option.name: values.pop(option.name) for option in fields(RunOptions)}
+        )
+        options.settings |= {
+            name: value for name in _SETTING_OPTIONS if (value := values.pop(name))
+        }
+        return command(options=options, **values)
+
+    for option in reversed(_OPTIONS):
+        collected = option(collected)
+    return collected
+
+
+def build(processor: BaseProcessor, options: RunOptions) -> SpiderCore:
+    # Items that nothing else would take go to stdout.
+    output = list(options.output) or ([] if processor.pipelines else ["-"])
+    return SpiderCore(processor, output=output, overrides=options.settings)
+
+
+def execute(
+    processor: BaseProcessor, options: RunOptions, identity: Mapping[str, Any] | None = None
+) -> Result:
+    """Crawl, and report. `identity` holds inputs that, like `-a`, a resumed run must repeat.
+
+    In a `--workers` helper process this does not return.
+    """
+    set_up_logging(as_json=options.json_logs, quiet=options.quiet)
+    core, arguments = build(processor, options), {**options.arguments, **(identity or {})}
+    _tune_process()
+    if helped := supervisor.helped_run():
+        sys.exit(_help(core, RunChoice(helped, join=True, resume=False, arguments=arguments)))
+    if options.stats and not options.stats.absolute().parent.is_dir():
+        raise UsageError(f"--stats: there is no folder {str(options.stats.parent)!r}.")
+
+    def work(crawl: Crawl) -> None:
+        live = sys.stderr.isatty() and not (options.quiet or options.json_logs)
+        with progress_line(crawl.scheduler) if live else nullcontext():
+            if options.workers > 1:
+                supervisor.supervise(crawl, options.workers)
+            else:
+                _work(crawl)
+
+    choice = RunChoice(options.run_id, options.join, options.restart, arguments=arguments)
+    result, _ = core.drive(choice, work)
+    _report(core, result, options)
+    return result
+
+
+def _work(crawl: Crawl) -> None:
+    try:
+        crawl.work()
+    except FetchmanError:
+        raise
+    except Exception as error:  # From start_requests, a hook, or a pipeline's open or flush.
+        raise FetchmanError(f"The crawl stopped, resumably:\n{short_traceback(error)}") from None
+
+
+def _help(core: SpiderCore, choice: RunChoice) -> int:
+    def work(crawl: Crawl) -> None:
+        gevent.spawn(supervisor.end_with_supervisor, crawl)
+        crawl.hooks.review.clear()  # The supervisor reports.
+        _work(crawl)
+
+    try:
+        core.drive(choice, work)
+    except FetchmanError as error:
+        log.error("%s", error)
+        return supervisor.HELPER_FAILED
+    return supervisor.HELPER_DONE
+
+
+def _report(core: SpiderCore, result: Result, options: RunOptions) -> None:
+    if result["failed"]:
+        result.notes.append(f"See them with: fetchman2 failed {core.spider_id}")
+    if not result.finished:
+        result.notes.append("Run the same command to resume.")
+    level = logging.WARNING if result.exit_code else logging.INFO
+    log.log(level, "%s", result.summary(), extra={"fields": {"stats": result}})
+    if options.stats:
+        facts = {"run_id": result.run_id, "finished": result.finished, "seconds": result.seconds}
+        options.stats.write_text(json.dumps(facts | result, indent=2) + "\n")
+
+
+def _tune_process() -> None:
+    """What a command may do to its own process, and a library may not."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+    with suppress(ValueError, OSError):
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65_536)), hard))
+
+
+@click.command()
+@click.argument("file", metavar="FILE[:Class]")
+@run_options
+def run(file: str, options: RunOptions) -> None:
+    """Run the processor in FILE. An unfinished run is resumed or joined."""
+    sys.exit(execute(load_processor(file, options.arguments), options).exit_code)

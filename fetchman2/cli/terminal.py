@@ -1,0 +1,67 @@
+"""What a crawl writes to stderr: its log, and on a terminal one live line of progress."""
+
+import json
+import logging
+import shutil
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import gevent
+
+from fetchman2.errors import SchedulerError
+from fetchman2.scheduler.contract import STATS, Scheduler
+
+_ERASE_LINE = "\r\x1b[K"
+
+
+class _JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        entry = {
+            "time": record.created,
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "pid": record.process,
+            "message": super().format(record),
+        }
+        return json.dumps(entry | getattr(record, "fields", {}))
+
+
+def set_up_logging(*, as_json: bool = False, quiet: bool = False) -> None:
+    handler = logging.StreamHandler()
+    plain = logging.Formatter((_ERASE_LINE if sys.stderr.isatty() else "") + "%(message)s")
+    handler.setFormatter(_JsonFormatter() if as_json else plain)
+    logging.basicConfig(handlers=[handler], force=True)
+    logging.getLogger("fetchman2").setLevel(logging.WARNING if quiet else logging.INFO)
+
+
+@contextmanager
+def progress_line(scheduler: Scheduler) -> Iterator[None]:
+    painter = gevent.spawn(_paint, scheduler)
+    try:
+        yield
+    finally:
+        painter.kill()
+        sys.stderr.write(_ERASE_LINE)
+
+
+def _paint(scheduler: Scheduler) -> None:
+    def count(name: str) -> int:
+        return int(scheduler.get(STATS, name) or 0)
+
+    samples: list[tuple[float, int]] = []
+    while True:
+        with suppress(SchedulerError):  # The crawl reports it.
+            overview, done = scheduler.overview(), count("done")
+            samples = [*samples[-9:], (time.monotonic(), done)]
+            rate = (done - samples[0][1]) / max(samples[-1][0] - samples[0][0], 0.001)
+            line = (
+                f"{done:,} pages ({rate:,.0f}/s) | {count('items'):,} items | "
+                f"{overview.waiting:,} waiting | {overview.leased:,} in hand | "
+                f"{count('failed'):,} failed"
+            )
+            # The cursor goes back, so that data on stdout overwrites the line from its start.
+            sys.stderr.write(f"{_ERASE_LINE}{line[: shutil.get_terminal_size().columns - 1]}\r")
+            sys.stderr.flush()
+        gevent.sleep(0.5)

@@ -1,0 +1,49 @@
+"""A redirect becomes the next request, so that every rule holds on every hop."""
+
+import re
+from string import punctuation
+from urllib.parse import quote
+
+from fetchman2.errors import Refused
+from fetchman2.web import urls
+from fetchman2.web.request import Request
+from fetchman2.web.response import Response
+
+REDIRECT_STATUSES = frozenset({301, 302, 303, 307, 308})
+_BODY_HEADER = re.compile("(?i)content-")
+
+
+def next_hop(request: Request, response: Response, max_redirects: int) -> Request | None:
+    """The request that this answer leads to, or None if it is no redirect to follow."""
+    status = response.status_code
+    if status not in REDIRECT_STATUSES or not request.allow_redirects:
+        return None
+    if not (locations := response.headers.getall("location")):
+        return None
+    if len(request.chain) >= max_redirects:
+        raise Refused("max_redirects", f"More than {max_redirects} redirects")
+    # The bytes are escaped as they came: their encoding is the server's own affair.
+    target = urls.join(request.url, quote(locations[0], punctuation + " ", "latin-1", "replace"))
+    if type(target) is urls.DeadLink:
+        raise Refused("bad_redirect", f"It redirects to {target[:200]!r}, which is no http(s) URL")
+    target = urls.split_credentials(target.partition("#")[0])[0]
+
+    hop = request.replace(url=target, chain=(*request.chain, request.url))
+    hop.required = request.start if request.required is None else request.required
+    dropped = ["cookies", "attempts", "free_attempts", "nonce", "start"]  # The jar has the cookies.
+    if urls.origin_of(target) != urls.origin_of(request.url):
+        hop.headers = hop.headers.without_credentials()
+        hop.headers.pop("Host", None)
+        dropped.append("auth")
+    if request.method != "HEAD" and (status == 303 or (status < 303 and request.method == "POST")):
+        dropped += ["method", "body", "idempotent"]
+        for name in list(filter(_BODY_HEADER.match, hop.headers)):
+            del hop.headers[name]
+    for name in dropped:
+        hop.__dict__.pop(name, None)
+    if request.key is not None:
+        hop.key = f"{request.key} {target}"
+    # A cookie gate leads back into its own chain; and what follows a POST depends on that POST.
+    if request.method != hop.method or urls.canonical(target) in map(urls.canonical, hop.chain):
+        hop.duplicate_remove = False
+    return hop

@@ -1,0 +1,142 @@
+"""Looks at a spider's run, and acts on its whole fleet, from outside."""
+
+import heapq
+import os
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any, Self
+
+from fetchman2.errors import UsageError, did_you_mean
+from fetchman2.packing import unpack
+from fetchman2.pipeline.chain import REJECTED
+from fetchman2.scheduler.contract import NO_SLOT, Batch, Change, Entry, Run, Scheduler, Status
+from fetchman2.spider import robots, trust
+from fetchman2.spider.failures import Failure, failures
+from fetchman2.spider.pacing import Note, read_note
+from fetchman2.spider.runs import read_counts, require_name
+from fetchman2.web.request import Request, digest
+
+MAX_HOSTS_READ = 5000  # So that a look at a huge crawl is as quick as at a small one.
+
+
+class Fleet:
+    def __init__(self, scheduler: Scheduler, spider_id: str) -> None:
+        self.spider_id = require_name(spider_id, "The spider id")
+        if not scheduler.has(spider_id):
+            hint = did_you_mean(spider_id, scheduler.spiders())
+            raise UsageError(f"No run of {spider_id!r} is stored in {scheduler.location}. {hint}")
+        self.scheduler = scheduler.connect(spider_id)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        self.scheduler.close()
+
+    @property
+    def run(self) -> Run:
+        if (run := self.scheduler.run()) is None:
+            raise UsageError(f"{self.spider_id} has not begun a run yet.")
+        return run
+
+    def status(self, hosts: int = 10) -> dict[str, Any]:
+        run, overview = self.run, self.scheduler.overview()
+        return {
+            "spider_id": self.spider_id,
+            "run_id": run.id,
+            "status": run.status,
+            "started": run.started,
+            "outputs": run.targets,
+            "workers": sorted(w for w, ends in overview.workers.items() if ends > overview.now),
+            "seeded": overview.seeded,
+            "waiting": overview.waiting,
+            "delayed": overview.delayed,
+            "leased": overview.leased,
+            "unexported": overview.unexported,
+            "stats": read_counts(self.scheduler),
+            "hosts": self._slowest_hosts(hosts, overview.now, overview.terms.host_delay),
+        }
+
+    def _slowest_hosts(self, count: int, now: float, host_delay: float) -> list[dict[str, Any]]:
+        slots = (s for s in islice(self.scheduler.slots(), MAX_HOSTS_READ) if s.name != NO_SLOT)
+        hosts = []
+        for slot in heapq.nlargest(count, slots, lambda s: (s.delay, s.active, s.next_at)):
+            note = read_note(slot.note)
+            if note.closed_until > now or note.penalty > max(note.floor, host_delay):
+                why = note.cause
+            else:
+                why = (
+                    "Crawl-delay" if note.floor > host_delay else "host_delay" if host_delay else ""
+                )
+            hosts.append({
+                "host": slot.name,
+                "active": slot.active,
+                "delay": max(slot.delay, host_delay),
+                "next_in": max(0.0, slot.next_at - now),
+                "why": why,
+            })  # fmt: skip
+        return hosts
+
+    def failures(self) -> Iterator[tuple[str, Failure]]:
+        return failures(self.scheduler)
+
+    def rejected_items(self) -> Iterator[tuple[str, Any]]:
+        """The reason and the item, for each that a pipeline dropped or a store refused."""
+        return (tuple(unpack(stored)) for _, stored in self.scheduler.scan(REJECTED))
+
+    def retry(self, kind: str | None = None) -> int:
+        """Queue the failed requests again, or those of one kind. It reopens a finished run."""
+        chosen = (
+            (key, failure) for key, failure in self.failures() if kind in (None, failure.kind)
+        )
+        self._reopen_hosts()
+        count = 0
+        while some := list(islice(chosen, 500)):
+            batch = Batch()
+            for key, failure in some:
+                failure.erase(key, batch)
+                # Two `retry` commands at once must not queue it twice.
+                fingerprint = digest(f"retry {key} {failure.at}".encode())
+                priority = Request.from_bytes(failure.payload).priority
+                batch.entries.append(Entry(fingerprint, failure.slot, priority, failure.payload))
+            self.scheduler.apply(batch)
+            count += len(some)
+        return count
+
+    def _reopen_hosts(self) -> None:
+        notes = ((slot.name, read_note(slot.note)) for slot in self.scheduler.slots())
+        paces = [Note(note.floor).pace(name) for name, note in notes if note.closed_until]
+        changes = [
+            Change("delete", robots.ROBOTS, origin)
+            for origin, stored in self.scheduler.scan(robots.ROBOTS)
+            if robots.Stored(*unpack(stored)).cause
+        ]
+        self.scheduler.apply(Batch(changes=changes), paces)
+
+    def pause(self) -> None:
+        self._set_status("paused")
+
+    def resume(self) -> None:
+        self._set_status("running")
+
+    def stop(self) -> None:
+        self._set_status("stopped")
+
+    def _set_status(self, status: Status) -> None:
+        self._require_unfinished()
+        self.scheduler.set_status(status)
+
+    def _require_unfinished(self) -> None:
+        if (run := self.run).status == "finished":
+            raise UsageError(f"Run {run.id} of {self.spider_id} is finished.")
+
+    def push(self, requests: Iterable[Request]) -> None:
+        """Add start requests to the run. Their callbacks must be names."""
+        self._require_unfinished()
+        batch = Batch(announce=[trust.NAMED])
+        for request in requests:
+            # The worker that leases it moves it to its proper slot, which only a processor knows.
+            start = request.replace(start=True, pushed=True, nonce=os.urandom(16))
+            batch.changes += trust.naming(start)
+            batch.entries.append(Entry(b"", NO_SLOT, start.priority, start.to_bytes()))
+        self.scheduler.apply(batch)

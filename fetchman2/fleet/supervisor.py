@@ -1,0 +1,75 @@
+"""`--workers N`: runs the same command in fresh processes, and replaces one that dies."""
+
+import logging
+import os
+import signal
+import subprocess
+import sys
+
+import gevent
+
+from fetchman2.errors import Halt
+from fetchman2.spider.crawl import Crawl
+from fetchman2.spider.runs import read_counts
+
+log = logging.getLogger("fetchman2")
+
+HELPER_VARIABLE = "_FETCHMAN2_HELPS_RUN"
+# A helper that ends in order says so with these, which a crashing callback is unlikely to use.
+HELPER_DONE, HELPER_FAILED = 85, 86
+MAX_FRUITLESS_DEATHS = 10  # For each worker, with nothing committed in between.
+
+
+def helped_run() -> str | None:
+    """The run that this process was started to help with, if it is a helper."""
+    return os.environ.get(HELPER_VARIABLE)
+
+
+def end_with_supervisor(crawl: Crawl) -> None:
+    """In a helper: stop cleanly when the supervisor has been killed."""
+    supervisor = os.getppid()
+    while os.getppid() == supervisor:
+        gevent.sleep(1)
+    crawl.stop_requests += 1
+
+
+def supervise(crawl: Crawl, count: int) -> None:
+    def launch() -> subprocess.Popen[bytes]:
+        # A fresh interpreter, since a forked one would run this one's greenlets. In a session
+        # of its own, so that Ctrl-C reaches it once, through us.
+        return subprocess.Popen(
+            [sys.executable, *sys.orig_argv[1:]],
+            env={**os.environ, HELPER_VARIABLE: crawl.run_id},
+            stdin=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+    helpers = [launch() for _ in range(count)]
+    signals_passed, deaths, counts, failed = 0, 0, None, False
+    crawl.scheduler.patience = crawl.settings.max_defer
+    try:
+        while helpers:
+            gevent.sleep(0.05)
+            if crawl.stop_requests > signals_passed:
+                signals_passed += 1
+                for helper in helpers:
+                    helper.send_signal(signal.SIGTERM)
+            for helper in [helper for helper in helpers if helper.poll() is not None]:
+                helpers.remove(helper)
+                failed = failed or helper.returncode == HELPER_FAILED
+                if helper.returncode in (HELPER_DONE, HELPER_FAILED) or crawl.stop_requests:
+                    continue
+                before, counts = counts, read_counts(crawl.scheduler)
+                deaths = deaths + 1 if counts == before else 0
+                if deaths > MAX_FRUITLESS_DEATHS * count:
+                    raise Halt("Workers keep dying before they get anything done.")
+                log.warning(
+                    "Worker %d died (status %d); replacing it.", helper.pid, helper.returncode
+                )
+                helpers.append(launch())
+    finally:
+        for helper in helpers:
+            helper.terminate()
+    run = crawl.scheduler.run()
+    if failed and run is not None and run.status != "finished":
+        raise Halt("The workers stopped for the reason above. Run the same command to resume.")

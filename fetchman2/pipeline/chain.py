@@ -1,0 +1,112 @@
+"""Takes one item through the pipelines, in order, and into the commit."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from fetchman2.errors import DropItem, UsageError, did_you_mean
+from fetchman2.packing import pack_item
+from fetchman2.pipeline.contract import ItemKey, Passage, Store, current_passage, pipeItem
+from fetchman2.scheduler.contract import STATS, Batch, Change
+
+REJECTED = "rejected"  # The state space of dropped items: key -> [reason, item].
+
+
+class Chain:
+    def __init__(self, steps: Sequence[tuple[str, Any]], outputs: Sequence[Store]) -> None:
+        """`steps` are named pipelines or stores. `outputs` come last and get every item."""
+        self.pipelines = [step for _, step in steps if not isinstance(step, Store)]
+        self.stores = [step for _, step in steps if isinstance(step, Store)] + list(outputs)
+        for pipeline in self.pipelines:
+            if isinstance(pipeline, type) or not hasattr(pipeline, "process_item"):
+                raise UsageError(f"{pipeline!r} is no pipeline: pass an object with process_item.")
+        if len({store.name for store in self.stores}) < len(self.stores):
+            raise UsageError("The same output is named twice.")
+        self._steps = list(steps)
+        self._outputs = list(outputs)
+        self._unflushed = False
+
+    def run(self, item: Any, key: ItemKey, batch: Batch) -> Any:
+        """Returns the item as it came out, or None if it was dropped."""
+        steps = self._steps
+        if type(item) is pipeItem:
+            steps, item = self._named(item.pipenames), item.result
+        elif type(item) is not dict:
+            _require_item(item)
+        records: list[bytes] = []
+        unique = None
+        if steps:
+            passage = Passage(key)
+            current_passage.set(passage)
+            self._unflushed = True
+            try:
+                item = self._through(steps, item, key, records)
+            except DropItem as drop:
+                batch.items += records  # Stores ahead of the step that dropped it do get it.
+                reject(batch, str(key), item, str(drop) or "dropped")
+                batch.counts[STATS, "items_dropped"] += 1
+                return None
+            unique = passage.unique
+        elif self._outputs:
+            records.append(self._record(key, item, self._outputs))
+        batch.counts[STATS, "items"] += 1
+        if unique is None:
+            batch.items += records
+        else:
+            batch.unique_items.append((unique, records))
+        return item
+
+    def _through(
+        self, steps: list[tuple[str, Any]], item: Any, key: ItemKey, records: list[bytes]
+    ) -> Any:
+        stores: list[Store] = []  # Neighbours see the same item, so they share a record.
+        for _, step in steps:
+            if isinstance(step, Store):
+                stores.append(step)
+                continue
+            if stores:
+                records.append(self._record(key, item, stores))
+                stores = []
+            if (replacement := step.process_item(item)) is not None:
+                item = replacement
+        if stores := stores + self._outputs:
+            records.append(self._record(key, item, stores))
+        return item
+
+    def _record(self, key: ItemKey, item: Any, stores: list[Store]) -> bytes:
+        if type(item) is not dict:
+            _require_item(item)
+        only = None if len(stores) == len(self.stores) else list(map(self.stores.index, stores))
+        return pack_item([f"{key[1]}:{key[2]}", only, item])
+
+    def _named(self, names: list[str]) -> list[tuple[str, Any]]:
+        known = [name for name, _ in self._steps]
+        for name in names:
+            if name not in known:
+                raise UsageError(f"No pipeline is named {name!r}. {did_you_mean(name, known)}")
+        return [(name, step) for name, step in self._steps if name in names]
+
+    def flush(self) -> None:
+        if self._unflushed:
+            self._unflushed = False
+            for pipeline in self.pipelines:
+                if hasattr(pipeline, "flush"):
+                    pipeline.flush()
+
+
+def reject(batch: Batch, key: str, item: Any, reason: str) -> None:
+    """Keep an item that will not be stored, with the reason."""
+    try:
+        kept = pack_item([reason, item])
+    except UsageError:
+        kept = pack_item([reason, ascii(item)])
+    batch.changes.append(Change("put", REJECTED, key, kept))
+
+
+def _require_item(item: Any) -> None:
+    from itemadapter import ItemAdapter
+
+    if not ItemAdapter.is_item(item):
+        raise UsageError(
+            f"Got a {type(item).__name__} where a Request or an item was expected. "
+            "Items are dicts, dataclasses, attrs or pydantic objects."
+        )

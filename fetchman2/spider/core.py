@@ -1,0 +1,156 @@
+"""SpiderCore: what a program uses to set up a crawl and start it."""
+
+import logging
+import signal
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
+from typing import Any, Self
+
+from fetchman2.downloader.contract import Downloader, downloader_named
+from fetchman2.errors import UsageError
+from fetchman2.pipeline.chain import Chain
+from fetchman2.pipeline.targets import Target, store_for
+from fetchman2.processor.base import BaseProcessor
+from fetchman2.scheduler import choose_scheduler
+from fetchman2.scheduler.contract import Scheduler
+from fetchman2.spider.crawl import Crawl, spider_id_of
+from fetchman2.spider.result import Result
+from fetchman2.spider.runs import RunChoice, open_run, require_name
+from fetchman2.spider.settings import Settings
+
+log = logging.getLogger("fetchman2")
+
+
+class SpiderCore:
+    def __init__(
+        self,
+        processor: BaseProcessor,
+        downloader: Downloader | str | None = None,
+        use_proxy: Any = None,
+        scheduler: Scheduler | str | None = None,
+        batch_size: int | None = None,
+        time_sleep: float | None = None,
+        test: bool = False,
+        *,
+        output: Target | Sequence[Target] = (),
+        hooks: Sequence[Any] = (),
+        overrides: Mapping[str, Any] | None = None,
+        **settings: Any,
+    ) -> None:
+        """`overrides` are settings that beat FETCHMAN2_* variables, as the command line's do."""
+        if not isinstance(processor, BaseProcessor):
+            raise UsageError(f"SpiderCore takes an instance of a BaseProcessor, not {processor!r}.")
+        aliases = {"concurrency": batch_size, "host_delay": time_sleep}
+        settings |= {name: value for name, value in aliases.items() if value is not None}
+        self.processor = processor
+        self.spider_id = require_name(spider_id_of(processor), "The spider_id")
+        self.settings = Settings.gather({**processor.settings, **settings}, overrides)
+        self.use_proxy = use_proxy
+        self._test = test
+        self._scheduler = scheduler
+        self._hooks = hooks
+        targets: Any = output if isinstance(output, list | tuple) else [output]
+        self._outputs = [store_for(target) for target in targets]
+        self._steps: list[tuple[str, Any]] = []
+        self._crawl: Crawl | None = None
+        self.set_downloader(downloader)
+        own = processor.pipelines
+        for name, pipeline in own.items() if isinstance(own, Mapping) else ((None, p) for p in own):
+            self.set_pipeline(pipeline, name)
+
+    def set_pipeline(self, pipeline: Any, name: str | None = None) -> Self:
+        """Add a pipeline, a store or an output target. Its name, for `pipeItem`, is its class's."""
+        step = store_for(pipeline) if isinstance(pipeline, str) else pipeline
+        self._steps.append((name or type(step).__name__, step))
+        return self
+
+    def set_scheduler(self, scheduler: Scheduler | str) -> Self:
+        self._scheduler = scheduler
+        return self
+
+    def set_downloader(self, downloader: Downloader | str | None) -> Self:
+        self._downloader = (
+            downloader_named(downloader) if isinstance(downloader, str) else downloader
+        )
+        return self
+
+    def start(self, run_id: str | None = None, *, join: bool = False) -> Result:
+        """Resume or join the unfinished run, or else begin one, and crawl until it ends."""
+        return self._start(RunChoice(run_id, join=join))
+
+    def restart(self, run_id: str | None = None) -> Result:
+        """Discard the queue and the seen URLs, but never stored items, and begin a new run."""
+        return self._start(RunChoice(run_id, restart=True))
+
+    def stop(self) -> None:
+        """Make `start()` return soon, resumably. Safe from a callback, a signal or a thread."""
+        if self._crawl is not None:
+            self._crawl.stop_requests = self._crawl.stop_requests or 1
+
+    def _start(self, choice: RunChoice) -> Result:
+        result, caught = self.drive(choice, Crawl.work)
+        if caught is not None:
+            signal.raise_signal(caught)  # The crawl is safe; now let the program see it.
+        return result
+
+    def drive(self, choice: RunChoice, work: Callable[[Crawl], None]) -> tuple[Result, int | None]:
+        """Open the run and have `work` carry it. Also returns any signal that stopped it."""
+        began = time.monotonic()
+        with self._opened() as crawl, _stopping_on_signals(crawl) as caught:
+            targets = [store.name for store in crawl.chain.stores]
+            if run := open_run(crawl.scheduler, choice, targets):
+                crawl.run = run
+                work(crawl)
+            else:
+                log.info("That run is finished; there is nothing to do.")
+            latest = crawl.scheduler.run()
+            assert latest is not None
+            result = Result(crawl.scheduler, latest)
+            result.seconds = time.monotonic() - began
+            if run is None:
+                result.finished, result.problems = True, []
+                return result, None
+            for review in crawl.hooks.review:
+                review(crawl, result)
+            if result.finished and not result["failed"]:
+                for exporter in crawl.exporters:
+                    exporter.call(exporter.store.forget)
+        return result, next(iter(caught), None)
+
+    @contextmanager
+    def _opened(self) -> Iterator[Crawl]:
+        settings, choice = self.settings, self._scheduler or self.settings.redis
+        with ExitStack() as stack:
+            if self._test:  # A trial must not touch, or be ended by, a real run's state.
+                state_dir = stack.enter_context(tempfile.TemporaryDirectory())
+                settings, choice = replace(settings, max_items=1, state_dir=state_dir), None
+            chain = Chain(self._steps, self._outputs)
+            scheduler = choose_scheduler(choice, settings.state_dir).connect(self.spider_id)
+            stack.enter_context(closing(scheduler))
+            crawl = Crawl(self.processor, settings, scheduler, chain, self._downloader, self._hooks)
+            crawl.first_item_only, crawl.use_proxy = self._test, self.use_proxy
+            stack.enter_context(crawl.checked())
+            self._crawl = crawl
+            stack.callback(setattr, self, "_crawl", None)
+            yield crawl
+
+
+@contextmanager
+def _stopping_on_signals(crawl: Crawl) -> Iterator[list[int]]:
+    caught: list[int] = []
+
+    def on_signal(number: int, _frame: object) -> None:
+        caught.append(number)
+        crawl.stop_requests += 1
+        crawl.scheduler.patience = 0
+        if crawl.stop_requests > 2:  # Something does not yield. The leases make this safe too.
+            raise KeyboardInterrupt
+
+    with ExitStack() as stack:
+        with suppress(ValueError):  # Only the main thread may handle signals.
+            for number in (signal.SIGINT, signal.SIGTERM):
+                stack.callback(signal.signal, number, signal.signal(number, on_signal))
+        yield caught

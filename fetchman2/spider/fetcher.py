@@ -1,0 +1,201 @@
+"""Sends one request under a permit: robots.txt, headers, cookies, hooks, download, pace."""
+
+from base64 import b64encode
+from typing import TYPE_CHECKING
+
+import gevent
+
+from fetchman2.downloader.cookies import CookieJar
+from fetchman2.downloader.redirects import next_hop
+from fetchman2.downloader.robots import RobotsRules
+from fetchman2.errors import DownloadError, DownloadTimeout, HttpError, Refused, RequestError, Retry
+from fetchman2.scheduler.contract import NO_SLOT, Permit
+from fetchman2.spider.link import Link
+from fetchman2.spider.pacing import Pacer
+from fetchman2.spider.retries import may_pass, next_attempt
+from fetchman2.spider.robots import Later, Robots
+from fetchman2.spider.trust import Trust
+from fetchman2.web import urls
+from fetchman2.web.headers import Headers
+from fetchman2.web.request import Request
+from fetchman2.web.response import Response
+
+if TYPE_CHECKING:
+    from fetchman2.spider.crawl import Crawl
+
+ANSWERS, REFUSALS = "answers", "refusals"  # State spaces: counts by slot.
+REFUSAL_STATUSES = (403, 429, 451)
+NO_RULES = RobotsRules(b"", "")
+ROBOTS_REDIRECTS = 5
+ROBOTS_MAX_SIZE = 16 * 1024 * 1024
+
+
+class Fetcher:
+    def __init__(self, crawl: "Crawl", link: Link) -> None:
+        self._crawl = crawl
+        self._settings = crawl.settings
+        self._link = link
+        self._pacer = Pacer(link, crawl.settings)
+        self._trust = Trust(link, crawl.processor)
+        self.robots = Robots(link, crawl.settings)
+        self.jar = CookieJar(link)
+        self._default_headers = Headers(
+            {"User-Agent": crawl.settings.user_agent, "Accept": "text/html,*/*;q=0.8"}
+        )
+
+    def send(self, request: Request, permit: Permit) -> Response:
+        """One hop. The permit is given back, whatever happens."""
+        permit = self._pacer.usable(permit)
+        hooks, response = self._crawl.hooks, None
+        try:
+            if (rules := self._robots_rules(request, permit)) is not None:
+                if not rules.allows(request.url):
+                    raise Refused("robots", "robots.txt disallows it")
+                outgoing = self._outgoing(request)
+                for before in hooks.before_request:
+                    if (response := before(outgoing)) is not None:
+                        break
+        except BaseException:
+            self._link.release(permit, used=False)
+            raise
+        if rules is None:
+            self._learn_robots(request, permit)
+            raise Later
+        if response is None:
+            response = self._download(outgoing, permit, rules.delay)
+            counts = self._link.batch.counts
+            counts[ANSWERS, permit.slot] += 1
+            if response.status_code in REFUSAL_STATUSES:
+                counts[REFUSALS, permit.slot] += 1
+        else:
+            self._link.release(permit, used=False)
+        response.request = request
+        for after in hooks.after_response:
+            if (replacement := after(response)) is not None:
+                response = replacement
+        return response
+
+    def fetch(self, request: Request) -> Response:
+        """`self.fetch`: the final answer after retries and redirects, whatever its status."""
+        if type(request.url) is urls.DeadLink:
+            raise Refused("bad_link", f"Cannot fetch {request.url[:200]!r}")
+        request = request.replace()
+        while True:
+            try:
+                response = self.send(request, self._link.acquire(self._crawl.slot_for(request)))
+                if may_pass(error := HttpError(response)):
+                    raise error
+                if (hop := next_hop(request, response, self._settings.max_redirects)) is None:
+                    return response
+                request = hop
+            except Later as later:
+                gevent.sleep(later.delay)
+            except (RequestError, Retry) as failure:
+                if (delay := next_attempt(request, failure, self._settings)) is not None:
+                    gevent.sleep(delay)
+                elif isinstance(failure, HttpError):
+                    return failure.response
+                else:
+                    raise
+
+    def _robots_rules(self, request: Request, permit: Permit) -> RobotsRules | None:
+        if not self._settings.obey_robots or permit.slot == NO_SLOT or not request.obey_robots:
+            return NO_RULES
+        return self.robots.known(urls.origin_of(request.url))
+
+    def _learn_robots(self, request: Request, permit: Permit) -> None:
+        """Spend the permit on robots.txt, fetched the way that the request would have been."""
+        origin = urls.origin_of(request.url)
+
+        def fetch() -> Response | None:
+            hop = Request(f"{origin}/robots.txt", proxy=request.proxy, max_size=ROBOTS_MAX_SIZE)
+            hop.start, hop.session, hop.downloader = (
+                request.start,
+                request.session,
+                request.downloader,
+            )
+            try:
+                outgoing = self._outgoing(hop)
+            except BaseException:
+                self._link.release(permit, used=False)
+                raise
+            response = self._download(outgoing, permit, opens_slot=False)
+            try:
+                while following := next_hop(hop, response, ROBOTS_REDIRECTS):
+                    outgoing = self._outgoing(hop := following)
+                    turn = self._link.acquire(self._crawl.slot_for(hop))
+                    response = self._download(outgoing, turn, opens_slot=False)
+            except Refused:  # RFC 9309: what cannot be followed to its end counts as absent.
+                return None
+            return response
+
+        if (rules := self.robots.learn(origin, fetch)) is not None:
+            self._pacer.open(
+                permit, max(rules.delay, self._crawl.processor.slot_delay(permit.slot))
+            )
+
+    def _outgoing(self, request: Request) -> Request:
+        """A copy with all that is decided at the time of sending."""
+        settings, processor = self._settings, self._crawl.processor
+        headers, auth = self._default_headers.copy(), request.auth
+        if processor.headers or processor.auth:
+            shared = Headers(processor.headers)
+            if self._trust.may_have_credentials(request):
+                headers.update(shared)
+                auth = auth or processor.auth
+            else:
+                headers.update(shared.without_credentials())
+        own = request.__dict__
+        if auth:
+            headers["Authorization"] = "Basic " + b64encode(":".join(auth).encode()).decode()
+        if "headers" in own:
+            headers.update(request.headers)
+        if "cookies" in own:
+            self.jar.give(request.url, request.cookies, request.session)
+        if cookies := self.jar.header_for(request.url, request.session):
+            headers["Cookie"] = _merged_cookies(headers.get("Cookie", ""), cookies)
+        return request.replace(
+            headers=headers,
+            timeout=request.timeout or settings.timeout,
+            max_size=request.max_size or settings.max_size,
+            ca_file=settings.ca_file,
+            may_be_private=self._trust.may_be_private(request),
+        )
+
+    def _download(
+        self,
+        outgoing: Request,
+        permit: Permit,
+        crawl_delay: float = 0.0,
+        *,
+        opens_slot: bool = True,
+    ) -> Response:
+        crawl = self._crawl
+        stalled = crawl.watchdog.stalled()
+        outcome: Response | RequestError | None = None
+        try:
+            outcome = response = crawl.downloader_for(outgoing).download(outgoing)
+        except DownloadError as error:
+            spans_stall = isinstance(error, DownloadTimeout) and crawl.watchdog.stalled() > stalled
+            if spans_stall and (outgoing.safe_to_repeat or not error.sent):
+                raise Retry("it timed out while this worker was stalled", free=True) from None
+            outcome = error
+            raise
+        finally:
+            if opens_slot:
+                floor = max(crawl_delay, crawl.processor.slot_delay(permit.slot))
+                self._pacer.finish(permit, outcome, floor)
+            else:
+                self._link.release(permit)
+        if "set-cookie" in response.headers:
+            self.jar.receive(response.url, response.headers.getall("set-cookie"), outgoing.session)
+        for observe in crawl.hooks.after_download:
+            observe(outgoing, response)
+        return response
+
+
+def _merged_cookies(given: str, from_jar: str) -> str:
+    """The jar's values are newer than those in a header that the user wrote."""
+    newer = {pair.partition("=")[0] for pair in from_jar.split("; ")}
+    pairs = (pair.strip() for pair in given.split(";"))
+    return "; ".join([*(p for p in pairs if p and p.partition("=")[0] not in newer), from_jar])

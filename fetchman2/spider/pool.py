@@ -1,0 +1,69 @@
+"""The greenlets that run tasks. Each takes the next as soon as it is free."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import gevent
+from gevent.lock import Semaphore
+from gevent.queue import Queue
+
+from fetchman2.scheduler.contract import SUSPECT_DEATHS, Lease
+from fetchman2.spider.task import Task
+
+if TYPE_CHECKING:
+    from fetchman2.spider.worker import Worker
+
+
+class Pool:
+    def __init__(self, worker: "Worker", spawn: Callable[..., Any]) -> None:
+        self._worker = worker
+        self._spawn = spawn
+        self._leases: Queue[Lease] = Queue()
+        self._greenlets: list[Any] = []
+        self._alone = Semaphore()
+        self._suspects = 0
+        self.busy = 0
+        self.unsafe = 0  # Requests in hand that must not be sent twice.
+
+    @property
+    def room(self) -> int:
+        return 0 if self._suspects else self._worker.crawl.settings.concurrency - self.busy
+
+    def start(self, lease: Lease) -> None:
+        self.busy += 1
+        self._suspects += lease.deaths >= SUSPECT_DEATHS
+        self._leases.put(lease)
+        if (
+            len(self._greenlets) < self.busy
+        ):  # They are kept, since a new one costs a tenth of a page.
+            self._greenlets.append(self._spawn(self._serve))
+
+    def _serve(self) -> None:
+        for lease in self._leases:
+            task = Task(self._worker, lease)
+            unsafe = not task.request.safe_to_repeat
+            self.unsafe += unsafe
+            if lease.deaths < SUSPECT_DEATHS:
+                task.run(lease.permit)
+            else:
+                self._run_alone(task)
+            self.unsafe -= unsafe
+            self.busy -= 1
+            del task  # Or an idle greenlet would keep its last page in memory.
+
+    def _run_alone(self, task: Task) -> None:
+        """So that if the worker dies now, the scheduler knows whom to blame."""
+        link = self._worker.link
+        link.release(task.lease.permit, used=False)
+        with self._alone:
+            while self.busy > self._suspects:
+                gevent.sleep(0.01)
+            permit = link.acquire(task.lease.permit.slot)
+            link.turn.alone = task.lease.id
+            link.sync()
+            task.run(permit)
+            link.turn.alone = 0
+        self._suspects -= 1
+
+    def kill(self) -> None:
+        gevent.killall(self._greenlets, timeout=5)

@@ -1,0 +1,93 @@
+"""Which run a command belongs to: the unfinished one, or a new one."""
+
+import os
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from fetchman2.errors import UsageError
+from fetchman2.packing import pack, unpack
+from fetchman2.scheduler.contract import KEPT, STATS, Batch, Change, Run, Scheduler
+from fetchman2.web.request import digest
+
+PAST = KEPT + "runs"  # Earlier runs' ids; and under "", the stats of the last that finished.
+_NAME = re.compile(r"\w[\w.:+@-]{0,99}")
+
+
+@dataclass(frozen=True)
+class RunChoice:
+    run_id: str | None = None
+    join: bool = False  # Never begin a run.
+    restart: bool = False
+    resume: bool = True  # False for helper processes, which must not undo a `stop`.
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+
+
+def require_name(name: object, what: str) -> str:
+    if not isinstance(name, str) or not _NAME.fullmatch(name):
+        raise UsageError(f"{what} {name!r} must be up to 100 letters, digits and _ . : + @ -")
+    return name
+
+
+def open_run(scheduler: Scheduler, choice: RunChoice, targets: list[str]) -> Run | None:
+    """The run to work on, or None if the one that was asked for is finished."""
+    if choice.join and choice.restart:
+        raise UsageError("--join never begins a run, so it cannot go with --restart.")
+    if choice.run_id is not None:
+        require_name(choice.run_id, "The run id")
+    # A digest, since arguments may be secrets.
+    signature = digest(repr(sorted(choice.arguments.items())).encode()).hex()
+    while True:
+        run = scheduler.run()
+        if run is not None and not choice.restart:
+            if choice.run_id in (None, run.id) and run.status != "finished":
+                return _resumed(scheduler, run, choice, signature, targets)
+            if choice.run_id and (choice.run_id == run.id or scheduler.get(PAST, choice.run_id)):
+                return None
+        if choice.join:
+            if run is None or choice.run_id:
+                raise UsageError(f"There is no run {choice.run_id or 'yet'} to join.")
+            return None
+        if run is not None:
+            _remember(scheduler, run)
+        run_id = choice.run_id or f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}"
+        new = Run(run.generation + 1 if run else 1, run_id, signature, targets, time.time())
+        if scheduler.begin(new):
+            return new
+        choice = RunChoice(choice.run_id, arguments=choice.arguments)  # Another worker was first.
+
+
+def _resumed(
+    scheduler: Scheduler, run: Run, choice: RunChoice, signature: str, targets: list[str]
+) -> Run:
+    if run.targets != targets or run.signature != signature:
+        outputs = ", ".join(run.targets) or "none"
+        differs = "other -a arguments" if run.targets == targets else f"other outputs ({outputs})"
+        raise UsageError(
+            f"The unfinished run {run.id} was begun with {differs}. Give the same again to "
+            "resume it, or add --restart to discard its queue."
+        )
+    if run.status == "stopped" and choice.resume:
+        scheduler.set_status("running")
+    return run
+
+
+def _remember(scheduler: Scheduler, run: Run) -> None:
+    changes = [Change("put", PAST, run.id, b"1")]
+    if run.status == "finished":
+        stats = read_counts(scheduler)
+        if scheduler.run() == run:  # Or else these are already the next run's.
+            changes.append(Change("put", PAST, "", pack([run.id, stats])))
+    scheduler.apply(Batch(changes=changes))
+
+
+def read_counts(scheduler: Scheduler, space: str = STATS) -> dict[str, int]:
+    return {key: count for key, value in sorted(scheduler.scan(space)) if (count := int(value))}
+
+
+def previous_stats(scheduler: Scheduler) -> tuple[str | None, dict[str, int]]:
+    """The id and the stats of the last run that finished before the current one."""
+    run_id, stats = unpack(stored) if (stored := scheduler.get(PAST, "")) else (None, {})
+    return run_id, stats

@@ -1,0 +1,116 @@
+"""Every setting. The command line beats FETCHMAN2_* variables, which beat code."""
+
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Self, get_args
+
+from fetchman2.errors import UsageError, did_you_mean
+from fetchman2.scheduler.contract import Terms
+
+PREFIX = "FETCHMAN2_"
+_BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
+    ("false", "no", "off", "0"), False
+)
+
+
+def _setting(default: Any, meaning: str, least: float = 0) -> Any:
+    return field(default=default, metadata={"meaning": meaning, "least": least})
+
+
+@dataclass(frozen=True)
+class Settings:
+    concurrency: int = _setting(64, "Requests that one worker handles at once", 1)
+    host_concurrency: int = _setting(8, "Downloads at once from one host, over all workers", 1)
+    host_delay: float = _setting(0.0, "Seconds between two requests to one host, over all workers")
+    obey_robots: bool = _setting(True, "Obey robots.txt and its Crawl-delay")
+    user_agent: str = _setting("fetchman2", "The User-Agent header, and the name in robots.txt")
+    timeout: float = _setting(60.0, "Seconds for one whole download", 0.001)
+    retries: int = _setting(3, "Further attempts after a failure that may pass")
+    retry_delay: float = _setting(1.0, "Seconds before the first retry; it doubles each time")
+    max_defer: float = _setting(600.0, "Seconds to wait for a host, store or Redis that is down")
+    max_size: int = _setting(64 * 1024 * 1024, "Bytes of one body, after decompression", 1)
+    max_redirects: int = _setting(20, "Redirects from one request")
+    max_pages: int | None = _setting(None, "End the run when this many pages are done", 1)
+    max_items: int | None = _setting(None, "Fetch no more once there are this many items", 1)
+    max_depth: int | None = _setting(None, "Follow links this far from a start request")
+    revisit_after: float = _setting(0.0, "Seconds after which a seen URL is new again; 0: never")
+    stay_up: bool = _setting(False, "When the queue is empty, wait for pushed URLs")
+    lease: float = _setting(30.0, "Seconds until a silent worker's requests go to others", 0.1)
+    callback_timeout: float = _setting(300.0, "Seconds that one callback may take", 0.001)
+    downloader: str = _setting("curl", "The downloader for requests that name none")
+    ca_file: str | None = _setting(None, "A PEM file of the certificate authorities to trust")
+    proxies: str | None = _setting(None, "A file of proxies, or their URLs with spaces between")
+    cookies_file: str | None = _setting(None, "A browser's cookies.txt to begin with")
+    browser_path: str | None = _setting(None, "The Chromium to render with, if not on PATH")
+    record: str | None = _setting(None, "Record every answer as WARC in this folder")
+    replay: str | None = _setting(None, "Take every answer from this WARC file or folder")
+    incremental: bool = _setting(False, "Yield items only from pages that are new or changed")
+    common_crawl: bool = _setting(False, "Take pages from Common Crawl, not from the live site")
+    cc_index_url: str = _setting("https://index.commoncrawl.org", "Common Crawl's index server")
+    cc_data_url: str = _setting("https://data.commoncrawl.org", "Common Crawl's data gateway")
+    cc_s3_url: str = _setting("s3://commoncrawl", "Common Crawl's bucket")
+    cc_index_rate: float = _setting(0.9, "Requests a second to that index, over all workers", 0.001)
+    cc_data_rate: float = _setting(35.0, "Requests a second for that data, over all workers", 0.001)
+    state_dir: str = _setting(".fetchman2", "Where SQLite keeps the queue")
+    redis: str | None = _setting(None, "Keep the queue in the Redis at this URL")
+
+    @classmethod
+    def gather(cls, code: Mapping[str, Any], command_line: Mapping[str, Any] | None = None) -> Self:
+        variables = {
+            name.removeprefix(PREFIX).lower(): value
+            for name, value in os.environ.items()
+            if name.startswith(PREFIX) and value
+        }
+        values = {}
+        for layer, where in (
+            (code, ""),
+            (variables, f" (a {PREFIX} variable)"),
+            (command_line, ""),
+        ):
+            for written, value in (layer or {}).items():
+                name = written.strip().lower().replace("-", "_")
+                values[name] = _checked(name, value, where)
+        settings = cls(**values)
+        if settings.ca_file and not os.path.isfile(settings.ca_file):
+            raise UsageError(f"ca_file: there is no file {settings.ca_file!r}.")
+        return settings
+
+    def terms(self) -> Terms:
+        limits = {"done": self.max_pages, "items": self.max_items}
+        return Terms(
+            lease=self.lease,
+            host_delay=self.host_delay,
+            host_concurrency=self.host_concurrency,
+            limits={counter: limit for counter, limit in limits.items() if limit is not None},
+            revisit_after=self.revisit_after,
+            stay_up=self.stay_up,
+        )
+
+
+_FIELDS = {setting.name: setting for setting in fields(Settings)}
+_EXPECTED = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+
+
+def _checked(name: str, value: Any, where: str) -> Any:
+    if name not in _FIELDS:
+        raise UsageError(f"Unknown setting {name!r}{where}. {did_you_mean(name, list(_FIELDS))}")
+    setting = _FIELDS[name]
+    kind, *optional = get_args(setting.type) or (setting.type,)
+    text = str(value).strip()
+    if optional and text.lower() in ("none", ""):
+        return None
+    try:
+        if kind is str and not isinstance(value, str | os.PathLike):
+            raise ValueError
+        typed = _BOOLEANS[text.lower()] if kind is bool else kind(text)
+    except (KeyError, ValueError):
+        raise UsageError(
+            f"The setting {name}{where} takes {_EXPECTED[kind]}, not {value!r}."
+        ) from None
+    if kind in (int, float) and not setting.metadata["least"] <= typed < math.inf:
+        raise UsageError(
+            f"The setting {name} must be {setting.metadata['least']} or more, not {text}."
+        )
+    return typed

@@ -1,0 +1,97 @@
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+import redis
+from hypothesis import settings
+from support.crawling import COMMAND
+from support.services import RedisServer
+from support.site import Site
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--data", help="A folder of outside test data: conformance/, content/, ...")
+
+
+def pytest_collection_modifyitems(config, items):
+    """The checks against outside data exist only where a path to it is given."""
+    if not config.getoption("--data"):
+        config.hook.pytest_deselected(items=[i for i in items if "data" in i.fixturenames])
+        items[:] = [item for item in items if "data" not in item.fixturenames]
+
+
+@pytest.fixture(scope="session")
+def data(request):
+    return Path(request.config.invocation_params.dir, request.config.getoption("--data")).resolve()
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in os.environ:
+        if name.startswith("FETCHMAN2_") or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def make_site():
+    sites = []
+
+    def make(*arguments):
+        sites.append(Site(*arguments))
+        return sites[-1]
+
+    yield make
+    for made in sites:
+        made.close()
+
+
+@pytest.fixture
+def site(make_site):
+    return make_site()
+
+
+@pytest.fixture(scope="session")
+def redis_server(tmp_path_factory):
+    with RedisServer(tmp_path_factory.mktemp("redis")) as server:
+        yield server
+
+
+@pytest.fixture
+def redis_url(redis_server):
+    with redis.Redis.from_url(redis_server.url) as client:
+        client.flushall()
+    return redis_server.url
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def both_schedulers(request, monkeypatch):
+    """Runs the test twice. It reaches crawls in this process and commands alike."""
+    if request.param == "redis":
+        monkeypatch.setenv("FETCHMAN2_REDIS", request.getfixturevalue("redis_url"))
+    return request.param
+
+
+@pytest.fixture
+def launch(tmp_path):
+    """Starts `fetchman2 ...` in the background. `process.log()` gives what it has printed."""
+    processes = []
+
+    def start(*arguments):
+        log = tmp_path / f"process-{len(processes)}.log"
+        with log.open("wb") as output:
+            process = subprocess.Popen(
+                [*COMMAND, *map(str, arguments)], stdout=output, stderr=output
+            )
+        process.log = log.read_text
+        processes.append(process)
+        return process
+
+    yield start
+    for process in processes:
+        process.kill()
+        process.wait()
