@@ -9,6 +9,8 @@ from support.crawling import COMMAND
 from support.services import RedisServer
 from support.site import Site
 
+from samples.demo_site import serving
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -53,6 +55,13 @@ def make_site():
 @pytest.fixture
 def site(make_site):
     return make_site()
+
+
+@pytest.fixture
+def demo_url():
+    """A demo shop of this test's own."""
+    with serving() as url:
+        yield url
 
 
 @pytest.fixture(scope="session")

@@ -114,13 +114,14 @@ def execute(
 ) -> Result:
     """Crawl, and report. `identity` holds inputs that, like `-a`, a resumed run must repeat.
 
-    In a `--workers` helper process this does not return.
+    In a process that `--workers` or `submit` started, this does not return.
     """
     set_up_logging(as_json=options.json_logs, quiet=options.quiet)
     core, arguments = build(processor, options), {**options.arguments, **(identity or {})}
     _tune_process()
-    if helped := supervisor.helped_run():
-        sys.exit(_help(core, RunChoice(helped, join=True, resume=False, arguments=arguments)))
+    choice = RunChoice(options.run_id, options.join, options.restart, arguments=arguments)
+    if errand := supervisor.Errand.received():
+        sys.exit(_run_errand(errand, core, choice, options))
     if options.stats and not options.stats.absolute().parent.is_dir():
         raise UsageError(f"--stats: there is no folder {str(options.stats.parent)!r}.")
 
@@ -132,7 +133,6 @@ def execute(
             else:
                 _work(crawl)
 
-    choice = RunChoice(options.run_id, options.join, options.restart, arguments=arguments)
     result, _ = core.drive(choice, work)
     _report(core, result, options)
     return result
@@ -147,18 +147,36 @@ def _work(crawl: Crawl) -> None:
         raise FetchmanError(f"The crawl stopped, resumably:\n{short_traceback(error)}") from None
 
 
-def _help(core: SpiderCore, choice: RunChoice) -> int:
-    def work(crawl: Crawl) -> None:
-        gevent.spawn(supervisor.end_with_supervisor, crawl)
-        crawl.hooks.review.clear()  # The supervisor reports.
-        _work(crawl)
+def _run_errand(
+    errand: supervisor.Errand, core: SpiderCore, choice: RunChoice, options: RunOptions
+) -> int:
+    """Returns the exit status."""
+    facts = {"spider_id": core.spider_id, "run_id": None}
 
+    def work(crawl: Crawl) -> None:
+        if errand.kind != "job":
+            crawl.hooks.review.clear()
+        if errand.kind == "open":
+            facts["run_id"] = crawl.run_id
+        else:
+            gevent.spawn(supervisor.end_with_supervisor, crawl)
+            _work(crawl)
+
+    if errand.answer_to:
+        if errand.kind == "open":
+            core.drive(choice, work)
+        Path(errand.answer_to).write_text(json.dumps(facts))
+        return 0
+    joining = RunChoice(errand.run_id, join=True, resume=False, arguments=choice.arguments)
     try:
-        core.drive(choice, work)
+        result, _ = core.drive(joining, work)
     except FetchmanError as error:
         log.error("%s", error)
         return supervisor.HELPER_FAILED
-    return supervisor.HELPER_DONE
+    if errand.kind == "job":
+        _report(core, result, options)
+    failed = errand.kind == "job" and result.exit_code == 1
+    return supervisor.HELPER_FAILED if failed else supervisor.HELPER_DONE
 
 
 def _report(core: SpiderCore, result: Result, options: RunOptions) -> None:

@@ -10,7 +10,7 @@ from fetchman2.errors import UsageError, did_you_mean
 from fetchman2.packing import unpack
 from fetchman2.pipeline.chain import REJECTED
 from fetchman2.scheduler.contract import NO_SLOT, Batch, Change, Entry, Run, Scheduler, Status
-from fetchman2.spider import robots, trust
+from fetchman2.spider import robots, sampler, trust
 from fetchman2.spider.failures import Failure, failures
 from fetchman2.spider.pacing import Note, read_note
 from fetchman2.spider.runs import read_counts, require_name
@@ -76,6 +76,17 @@ class Fleet:
                 "why": why,
             })  # fmt: skip
         return hosts
+
+    def history(self) -> list[dict[str, Any]]:
+        """Totals over time, oldest first. Nothing is sampled while nothing changes."""
+        rows = {tuple(unpack(stored)) for _, stored in self.scheduler.scan(sampler.HISTORY)}
+        names = "time", "pages", "items", "waiting"
+        return [dict(zip(names, row, strict=True)) for row in sorted(rows)]
+
+    def recent_items(self) -> list[Any]:
+        """A few of the latest items, newest first."""
+        rows = [unpack(stored) for _, stored in self.scheduler.scan(sampler.RECENT)]
+        return [item for _, item in sorted(rows, key=lambda row: -row[0])]
 
     def failures(self) -> Iterator[tuple[str, Failure]]:
         return failures(self.scheduler)

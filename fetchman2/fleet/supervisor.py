@@ -1,10 +1,12 @@
 """`--workers N`: runs the same command in fresh processes, and replaces one that dies."""
 
+import json
 import logging
 import os
 import signal
 import subprocess
 import sys
+from typing import NamedTuple
 
 import gevent
 
@@ -14,15 +16,33 @@ from fetchman2.spider.runs import read_counts
 
 log = logging.getLogger("fetchman2")
 
-HELPER_VARIABLE = "_FETCHMAN2_HELPS_RUN"
+_ERRAND_VARIABLE = "_FETCHMAN2_ERRAND"
 # A helper that ends in order says so with these, which a crashing callback is unlikely to use.
 HELPER_DONE, HELPER_FAILED = 85, 86
 MAX_FRUITLESS_DEATHS = 10  # For each worker, with nothing committed in between.
 
 
-def helped_run() -> str | None:
-    """The run that this process was started to help with, if it is a helper."""
-    return os.environ.get(HELPER_VARIABLE)
+class Errand(NamedTuple):
+    """Why another process started this one with a user's command line.
+
+    helper  work on the run, and leave the report to the supervisor
+    job     work on the run, and report
+    open    only open the run, and answer which it is
+    check   only load the processor, and answer whose it is
+    """
+
+    kind: str
+    run_id: str | None = None
+    answer_to: str = ""  # A file.
+
+    def as_variable(self) -> dict[str, str]:
+        return {_ERRAND_VARIABLE: json.dumps(self)}
+
+    @classmethod
+    def received(cls) -> "Errand | None":
+        # Taken out, so that a crawl which a callback starts is not mistaken for this one.
+        given = os.environ.pop(_ERRAND_VARIABLE, None)
+        return cls(*json.loads(given)) if given else None
 
 
 def end_with_supervisor(crawl: Crawl) -> None:
@@ -39,7 +59,7 @@ def supervise(crawl: Crawl, count: int) -> None:
         # of its own, so that Ctrl-C reaches it once, through us.
         return subprocess.Popen(
             [sys.executable, *sys.orig_argv[1:]],
-            env={**os.environ, HELPER_VARIABLE: crawl.run_id},
+            env=os.environ | Errand("helper", crawl.run_id).as_variable(),
             stdin=subprocess.DEVNULL,
             start_new_session=True,
         )

@@ -75,6 +75,7 @@ class Task(Clocked):
             hook(self)
         self.worker.link.add(self.batch)
         self.worker.admission.remember(self._queued)
+        self.worker.recent_items += self.items
         current_task.set(None)
 
     def _attempt(self, permit: Permit) -> None:

@@ -3,6 +3,7 @@
 import os
 import socket
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,7 @@ from fetchman2.spider.admission import Admission
 from fetchman2.spider.fetcher import Fetcher
 from fetchman2.spider.link import Link
 from fetchman2.spider.pool import Pool
+from fetchman2.spider.sampler import RECENT_ITEMS, sample
 from fetchman2.spider.seeder import seed
 
 if TYPE_CHECKING:
@@ -41,6 +43,7 @@ class Worker:
         self._export_due = {exporter: Event() for exporter in crawl.exporters}
         self._exported_at = 0.0
         self._stopping = False
+        self.recent_items: deque[Any] = deque(maxlen=RECENT_ITEMS)
 
     def run(self) -> None:
         """Returns when the run is finished or stopped. Raises Lapsed, or what ended the crawl."""
@@ -54,7 +57,11 @@ class Worker:
                 if link.exchange(0).status == "finished":
                     return
                 exporters = [self._spawn(self._export, exporter) for exporter in crawl.exporters]
-                helpers += [seeder := self._spawn(seed, self), *exporters]
+                helpers += [
+                    seeder := self._spawn(seed, self),
+                    self._spawn(sample, self),
+                    *exporters,
+                ]
                 self._work()
                 if link.grant.status != "finished":
                     seeder.kill()
