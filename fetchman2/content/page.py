@@ -1,0 +1,106 @@
+"""The main content of one page."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from copy import deepcopy
+from functools import cached_property
+
+from lxml import etree
+
+from fetchman2.content.blocks import Blocks
+from fetchman2.content.markdown import to_markdown
+from fetchman2.content.metadata import Metadata
+from fetchman2.content.tree import Element, base_url, parse, resolve
+from fetchman2.content.words import Words
+from fetchman2.lazy import load
+
+
+def extract(html: str, url: str | None = None) -> "Content":
+    """Find a page's main content. With `url`, its links become absolute."""
+    return Content(parse(html), url)
+
+
+class Content:
+    """Each part is worked out when it is first read."""
+
+    def __init__(
+        self,
+        root: Element,
+        url: str | None = None,
+        *,
+        main: Element | None = None,
+        title: str | None = None,
+    ) -> None:
+        """`main` and `title` are for what is known already, as from a template."""
+        self.url = url
+        self._root, self._known_main, self._known_title = root, main, title
+        self._metadata = Metadata(root)
+
+    @cached_property
+    def title(self) -> str | None:
+        return self._known_title or self._metadata.title()
+
+    @cached_property
+    def language(self) -> str | None:
+        """A tag such as "en" or "pt-BR", if the page states one."""
+        return self._metadata.language()
+
+    @cached_property
+    def date(self) -> str | None:
+        """The day of publication as YYYY-MM-DD, if the page states one."""
+        return self._metadata.date()
+
+    @cached_property
+    def text(self) -> str:
+        return self._blocks.join(self._kept)
+
+    @cached_property
+    def markdown(self) -> str:
+        return to_markdown(self._main, base_url(self._root, self.url))
+
+    @cached_property
+    def html(self) -> str:
+        """The page's own markup of the main content. It is not sanitised."""
+        main = deepcopy(self._main)
+        etree.strip_elements(main, "script", "style", with_tail=False)
+        if base := base_url(self._root, self.url):
+            for element in main.iter("*"):
+                for name in {"href", "src"}.intersection(element.keys()):
+                    # Setting an attribute is stricter about control characters than parsing is.
+                    with suppress(ValueError):
+                        element.set(name, resolve(base, element.get(name).strip()))
+        if main.tag in ("html", "body"):
+            etree.strip_tags(main, "head", "body")
+            main.tag = "div"
+        return str(etree.tostring(main, method="html", encoding="unicode", with_tail=False))
+
+    @cached_property
+    def keywords(self) -> list[str]:
+        """Up to ten, the best first."""
+        return self._words.keywords(self.title or "")
+
+    @cached_property
+    def word_count(self) -> int:
+        return self._words.count()
+
+    @cached_property
+    def _words(self) -> Words:
+        return Words(self.text)
+
+    @cached_property
+    def _blocks(self) -> Blocks:
+        return Blocks(self._root if self._known_main is None else self._known_main)
+
+    @cached_property
+    def _kept(self) -> Sequence[bool]:
+        if self._known_main is not None:
+            return [True] * len(self._blocks.texts)
+        choose = load("fetchman2.content.classifier:choose")
+        return list(choose(self._blocks, self.title or ""))
+
+    @cached_property
+    def _main(self) -> Element:
+        if self._known_main is not None:
+            return self._known_main
+        # A copy, since pruning would take the metadata away too.
+        return Blocks(deepcopy(self._root)).prune(self._kept)
