@@ -14,6 +14,12 @@ from .errors import Skip as Skip
 from .errors import StoreError as StoreError
 from .errors import StoreUnavailable as StoreUnavailable
 from .errors import UsageError as UsageError
+from .harvesting.api import harvest as harvest
+from .harvesting.processor import SitemapProcessor as SitemapProcessor
+from .pipeline.cleaning import CleanWhitespace as CleanWhitespace
+from .pipeline.cleaning import DropDuplicates as DropDuplicates
+from .pipeline.cleaning import RequireFields as RequireFields
+from .pipeline.cleaning import Validate as Validate
 from .pipeline.contract import ItemPipeline as ItemPipeline
 from .pipeline.contract import Record as Record
 from .pipeline.contract import Store as Store
@@ -26,6 +32,7 @@ from .pipeline.formats import JsonLinesStore as JsonLinesStore
 from .pipeline.formats import JsonStore as JsonStore
 from .processor.base import BaseProcessor as BaseProcessor
 from .processor.check import check as check
+from .processor.loader import ItemLoader as ItemLoader
 from .processor.rules import LinkExtractor as LinkExtractor
 from .processor.rules import Rule as Rule
 from .scheduler.redis import RedisScheduler as RedisScheduler
@@ -33,5 +40,10 @@ from .scheduler.sqlite import SqliteScheduler as SqliteScheduler
 from .spider.core import SpiderCore as SpiderCore
 from .spider.result import Result as Result
 from .spider.settings import Settings as Settings
+from .stores.mongo import MongoStore as MongoStore
+from .stores.parquet import ParquetStore as ParquetStore
+from .stores.redis import RedisStore as RedisStore
+from .stores.s3 import S3Store as S3Store
+from .stores.sql import SqlStore as SqlStore
 from .web.request import Request as Request
 from .web.response import Response as Response

@@ -17,7 +17,6 @@ EXTRA_OF_MODULE = {
     "pymongo": "mongo",
     "bson": "mongo",
     "pymysql": "mysql",
-    "sqlalchemy": "sql",
 }
 
 

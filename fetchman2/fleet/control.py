@@ -9,7 +9,16 @@ from typing import Any, Self
 from fetchman2.errors import UsageError, did_you_mean
 from fetchman2.packing import unpack
 from fetchman2.pipeline.chain import REJECTED
-from fetchman2.scheduler.contract import NO_SLOT, Batch, Change, Entry, Run, Scheduler, Status
+from fetchman2.scheduler.contract import (
+    DUPLICATES,
+    NO_SLOT,
+    Batch,
+    Change,
+    Entry,
+    Run,
+    Scheduler,
+    Status,
+)
 from fetchman2.spider import robots, sampler, trust
 from fetchman2.spider.failures import Failure, failures
 from fetchman2.spider.pacing import Note, read_note
@@ -93,7 +102,10 @@ class Fleet:
 
     def rejected_items(self) -> Iterator[tuple[str, Any]]:
         """The reason and the item, for each that a pipeline dropped or a store refused."""
-        return (tuple(unpack(stored)) for _, stored in self.scheduler.scan(REJECTED))
+        for _, stored in self.scheduler.scan(REJECTED):
+            yield tuple(unpack(stored))
+        for _, stored in self.scheduler.scan(DUPLICATES):
+            yield "a duplicate", unpack(stored)[-1]
 
     def retry(self, kind: str | None = None) -> int:
         """Queue the failed requests again, or those of one kind. It reopens a finished run."""

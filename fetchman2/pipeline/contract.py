@@ -85,6 +85,7 @@ class Store:
 
     name = ""  # Says which output this is, the same in every worker, and holds no password.
     blocking = False  # True if its calls block: they then run in a thread of their own.
+    interval = 0.1  # Seconds that items may wait for their batch to fill.
 
     def open(self) -> None:
         """Fail now, before any page is fetched, if writing cannot work. Change nothing yet."""

@@ -38,6 +38,8 @@ class BaseProcessor:
     headers: Any = {}  # Read at each send, so a refreshed token reaches queued requests.
     auth: tuple[str, str] | None = None
     credential_origins: Collection[str] = ()  # Beside the origins of the start requests.
+    required_fields: Collection[str] = ()  # With the next, the health gate.
+    min_fill_rates: Mapping[str, float] = {}
     downloaders: Mapping[str, Any] = {}  # Named for `Request(downloader=...)`.
 
     engine: Engine | None = None

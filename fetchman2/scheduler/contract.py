@@ -13,6 +13,7 @@ from fetchman2.errors import SchedulerError
 FORMAT_VERSION = 1
 NO_SLOT = ""  # Requests that reach no server: no delay and no limit.
 STATS = "stats"  # The state space of the run's counters.
+DUPLICATES = "duplicates"
 KEPT = "keep/"  # State spaces with this prefix outlive their run.
 SUSPECT_DEATHS = 2  # From this many on, a death counts only against a request that ran alone.
 RESERVATION = 0.25  # How long a refused `acquire` keeps queued requests off its slot.
@@ -66,7 +67,7 @@ class Batch:
     entries: list[Entry] = field(default_factory=list)
     items: list[bytes] = field(default_factory=list)
     # (key, items): into the outbox if the key is new, or else moved from the "items"
-    # count to "items_dropped".
+    # count to "items_dropped" and kept in the space DUPLICATES.
     unique_items: list[tuple[str, list[bytes]]] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
     counts: defaultdict[tuple[str, str], int] = field(default_factory=lambda: defaultdict(int))

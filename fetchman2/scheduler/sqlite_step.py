@@ -7,6 +7,7 @@ from typing import Any
 
 from fetchman2.packing import pack, unpack
 from fetchman2.scheduler.contract import (
+    DUPLICATES,
     NO_SLOT,
     RESERVATION,
     STATS,
@@ -107,6 +108,8 @@ class Step:
                 items += guarded
             else:
                 counts += [(STATS, "items", -1), (STATS, "items_dropped", 1)]
+                kept = [(DUPLICATES, str(self._next_ticket()), item) for item in guarded[-1:]]
+                db.executemany(_WRITE_STATE["put"], kept)
         db.executemany("INSERT INTO outbox VALUES (?, ?)", enumerate(items, self.outbox_end + 1))
         self.outbox_end += len(items)
         for change in batch.changes:

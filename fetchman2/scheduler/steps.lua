@@ -187,6 +187,8 @@ local function commit(batch)
     else
       call('HINCRBY', STATS, 'items', -1)
       call('HINCRBY', STATS, 'items_dropped', 1)
+      local item = guarded[2][#guarded[2]]
+      if item then call('HSET', space_key('duplicates'), digits(next_ticket()), item) end
     end
   end
   call_in_parts('RPUSH', P .. 'outbox', items)

@@ -22,6 +22,7 @@ from fetchman2.spider.runs import RunChoice, open_run, require_name
 from fetchman2.spider.settings import Settings
 
 log = logging.getLogger("fetchman2")
+_MODES = ("replay", "common_crawl", "incremental")
 
 
 class SpiderCore:
@@ -99,6 +100,9 @@ class SpiderCore:
     def drive(self, choice: RunChoice, work: Callable[[Crawl], None]) -> tuple[Result, int | None]:
         """Open the run and have `work` carry it. Also returns any signal that stopped it."""
         began = time.monotonic()
+        # A run must not mix live pages with stored ones, or whole output with incremental.
+        modes = [f"--{mode}" for mode in _MODES if getattr(self.settings, mode)]
+        choice = replace(choice, arguments={**choice.arguments, **dict.fromkeys(modes)})
         with self._opened() as crawl, _stopping_on_signals(crawl) as caught:
             targets = [store.name for store in crawl.chain.stores]
             if run := open_run(crawl.scheduler, choice, targets):

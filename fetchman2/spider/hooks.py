@@ -5,6 +5,7 @@ before_request(request)            change what is sent, or return a Response in 
 after_download(request, response)  see what was really sent and received, robots.txt included
 after_response(response)           return a replacement, or raise Retry or Skip
 after_task(task)                   add to a request's commit
+last_requests()                    yield requests to make once all others are done
 review(crawl, result)              in whichever process reports the run: add problems and notes
 close()                            after the last request
 """
@@ -23,5 +24,6 @@ class Hooks:
         self.open = methods("open", *others)
         self.after_download = methods("after_download", *others)
         self.after_task = methods("after_task", *others)
+        self.last_requests = methods("last_requests", *others)
         self.review = methods("review", *others)
         self.close = methods("close", *others)

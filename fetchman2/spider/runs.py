@@ -64,7 +64,11 @@ def _resumed(
 ) -> Run:
     if run.targets != targets or run.signature != signature:
         outputs = ", ".join(run.targets) or "none"
-        differs = "other -a arguments" if run.targets == targets else f"other outputs ({outputs})"
+        differs = (
+            "other -a arguments or another mode"
+            if run.targets == targets
+            else f"other outputs ({outputs})"
+        )
         raise UsageError(
             f"The unfinished run {run.id} was begun with {differs}. Give the same again to "
             "resume it, or add --restart to discard its queue."

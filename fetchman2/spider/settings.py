@@ -72,6 +72,8 @@ class Settings:
             for written, value in (layer or {}).items():
                 name = written.strip().lower().replace("-", "_")
                 values[name] = _checked(name, value, where)
+        if values.get("replay"):
+            values["retry_delay"] = 0.0  # Waiting cannot change a recorded answer.
         settings = cls(**values)
         if settings.ca_file and not os.path.isfile(settings.ca_file):
             raise UsageError(f"ca_file: there is no file {settings.ca_file!r}.")

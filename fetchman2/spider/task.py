@@ -53,6 +53,7 @@ class Task(Clocked):
         self.batch = Batch([self.lease.id])
         self.children: list[Request] = []  # All that were yielded, repeats included.
         self.items: list[Any] = []  # As they left the pipelines.
+        self.dropped: list[Any] = []  # As they were yielded.
         self._yielded_items: list[Any] = []
         self._queued: list[str] = []
 
@@ -149,7 +150,9 @@ class Task(Clocked):
         key = ItemKey(self.crawl.run_id, self.key, len(emitted) + len(self._yielded_items))
         cleaned = self.crawl.chain.run(item, key, self.batch)
         self._yielded_items.append(item)
-        if cleaned is not None:
+        if cleaned is None:
+            self.dropped.append(item)
+        else:
             self.items.append(cleaned)
 
     @cached_property

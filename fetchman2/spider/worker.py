@@ -12,7 +12,7 @@ import gevent
 from gevent.event import Event
 
 from fetchman2.errors import Halt, SchedulerError, StoreUnavailable
-from fetchman2.pipeline.exporter import BATCH_SIZE, Exporter
+from fetchman2.pipeline.exporter import Exporter
 from fetchman2.scheduler.contract import Grant, Scheduler, export_role
 from fetchman2.spider.admission import Admission
 from fetchman2.spider.fetcher import Fetcher
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from fetchman2.spider.crawl import Crawl
 
 QUICKEST_POLL, SLOWEST_POLL = 0.005, 0.25
-EXPORT_INTERVAL = 0.1
 STOP_GRACE = 2.0  # Seconds for requests in hand to finish, before they go back to the queue.
 
 
@@ -41,7 +40,6 @@ class Worker:
         self._error: BaseException | None = None
         self._poll = QUICKEST_POLL
         self._export_due = {exporter: Event() for exporter in crawl.exporters}
-        self._exported_at = 0.0
         self._stopping = False
         self.recent_items: deque[Any] = deque(maxlen=RECENT_ITEMS)
 
@@ -131,7 +129,7 @@ class Worker:
             # On a stop the holder leaves soon, and then our last items are ours to write.
             if self._stopping and not link.hold(role, 2 * STOP_GRACE):
                 return
-        while True:
+        while link.grant.status != "finished":
             due.clear()
             is_last = self._stopping
             try:
@@ -148,13 +146,8 @@ class Worker:
             due.wait()
 
     def _prompt_exporters(self, grant: Grant) -> None:
-        now = time.monotonic()
-        is_time = now - self._exported_at >= EXPORT_INTERVAL
-        if is_time:
-            self._exported_at = now
         for exporter, due in self._export_due.items():
-            backlog = grant.outbox_end - exporter.position
-            if grant.drained or backlog >= BATCH_SIZE or (backlog and is_time):
+            if grant.drained or exporter.is_due(grant.outbox_end):
                 due.set()
 
     def _spawn(self, function: Callable[..., None], *arguments: Any) -> Any:
@@ -163,7 +156,9 @@ class Worker:
         def guarded() -> None:
             try:
                 function(*arguments)
-            except (Exception, KeyboardInterrupt, SystemExit) as error:
+            except gevent.GreenletExit:
+                raise
+            except BaseException as error:
                 self._error = self._error or error
                 self.link.wake.set()
 

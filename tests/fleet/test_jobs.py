@@ -1,0 +1,82 @@
+"""`submit` and `worker`, on a real rq."""
+
+import json
+import threading
+from pathlib import Path
+
+import pytest
+import redis
+from support.crawling import TREE_SPIDER, fetchman2, read_jsonl, write_spider
+from support.services import wait_until
+
+from fetchman2.fleet.jobs import queue_on
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def queue(redis_url, monkeypatch):
+    monkeypatch.setenv("FETCHMAN2_REDIS", redis_url)
+    return queue_on(redis.Redis.from_url(redis_url), "fetchman2")
+
+
+def test_submit_creates_the_run_and_its_jobs_join_it(site, queue, launch, monkeypatch):
+    monkeypatch.setenv("START", site.tree(50))
+    command = "submit", write_spider(), "-a", "url=${START}", "-o", "out.jsonl", "--workers", 3
+    assert "Queued 3 jobs" in fetchman2(*command).stdout
+    assert "Queued 0 jobs" in fetchman2(*command).stdout
+    assert site.hits == []
+    assert site.url not in json.dumps(json.loads(queue.jobs[0].data))
+
+    workers = [launch("worker", "--burst") for _ in range(2)]
+
+    assert [worker.wait() for worker in workers] == [0, 0]
+    assert sorted(item["n"] for item in read_jsonl("out.jsonl")) == list(range(50))
+    assert (queue.finished_job_registry.count, len(site.paths)) == (3, 50)
+
+
+def test_a_job_whose_process_dies_is_retried_and_one_that_fails_is_listed(site, queue):
+    dies_once = (
+        '        if not os.path.exists("died"):\n            open("died", "w"), os._exit(9)\n'
+    )
+    source = "import os\n" + TREE_SPIDER + dies_once + '        assert response.url[-1] != "3"\n'
+    fetchman2("submit", write_spider(source), "-a", f"url={site.tree(5)}", "-o", "out.jsonl")
+    fetchman2("worker", "--burst")
+    assert sorted(item["n"] for item in read_jsonl("out.jsonl")) == list(range(5))
+    assert (queue.failed_job_registry.count, queue.finished_job_registry.count) == (1, 0)
+
+
+def test_firings_repeat_never_overlap_and_can_be_cancelled(site, queue, launch):
+    released, url = threading.Event(), site.tree(1)
+    site.pages["/0"] = lambda hit: released.wait(150) and "<h1>0</h1>"
+    every_other_second = "* * * * * */2"
+    options = "-a", f"url={url}", "-o", "out.jsonl", "-s", "timeout=150"
+    fetchman2("submit", write_spider(), *options, "--cron", every_other_second)
+    workers = [launch("worker") for _ in range(2)]
+
+    wait_until(lambda: site.paths and queue.finished_job_registry.count >= 3, "three firings")
+    assert len(site.paths) == 1
+    released.set()
+    wait_until(lambda: len(list(Path().glob("out*.jsonl"))) >= 2, "a second run")
+    fetchman2("submit", "--cancel", "tree")
+    wait_until(lambda: not (queue.scheduled_job_registry.count or queue.count), "the end")
+    for worker in workers:
+        worker.terminate()
+    assert [worker.wait() for worker in workers] == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        (["-o", "postgresql://me:hunter2@127.0.0.1/db"], "holds a secret"),
+        (["-a", "password=hunter2"], "holds a secret"),
+        (["-a", "url=${NOT_SET}"], "NOT_SET"),
+        (["--cron", "daily"], "not a cron expression"),
+        (["-s", "retires=1"], "Did you mean 'retries'"),
+    ],
+)
+def test_a_bad_submission_queues_nothing(queue, options, complaint):
+    done = fetchman2("submit", write_spider(), *options, expect=2)
+    assert complaint in done.stderr
+    assert "hunter2" not in done.stderr
+    assert queue.connection.keys() == []
