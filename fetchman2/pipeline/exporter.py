@@ -8,10 +8,11 @@ from typing import Any, TypeVar
 import gevent
 from gevent.threadpool import ThreadPool
 
-from fetchman2.errors import StoreError, StoreUnavailable
+from fetchman2.errors import FetchmanError, StoreError, StoreUnavailable
 from fetchman2.packing import unpack
 from fetchman2.pipeline.chain import reject
 from fetchman2.pipeline.contract import Record, Store
+from fetchman2.pipeline.journal import in_thread
 from fetchman2.scheduler.contract import STATS, Batch, Delivery, Scheduler
 from fetchman2.web.urls import redact
 
@@ -27,6 +28,14 @@ class Exporter:
         self.position = 0
         self.patience = patience  # Seconds to wait for a store that is down.
         self._thread = ThreadPool(1) if store.blocking else None
+        self._due_at = 0.0
+
+    def is_due(self, outbox_end: int) -> bool:
+        """Whether a batch is full, or its items have waited long enough."""
+        backlog, now = outbox_end - self.position, time.monotonic()
+        if is_due := backlog >= BATCH_SIZE or (backlog > 0 and now >= self._due_at):
+            self._due_at = now + self.store.interval
+        return is_due
 
     def export(self, scheduler: Scheduler, worker: str, run_id: str, *, seal: bool = False) -> None:
         """Write all that waits. With `seal`, also make the output whole and record that."""
@@ -86,20 +95,15 @@ class Exporter:
 
     def call(self, method: Callable[..., T], *arguments: Any) -> T:
         """Call one of the store's methods, in its thread if it blocks."""
-
-        def attempt() -> T | Exception:
-            try:
+        try:
+            if self._thread is None:
                 return method(*arguments)
-            except Exception as error:  # Handed back, since a thread pool would print it too.
-                return error
-
-        outcome: T | Exception = self._thread.spawn(attempt).get() if self._thread else attempt()
-        if isinstance(outcome, StoreError):
-            raise outcome
-        if isinstance(outcome, Exception):
-            cause = getattr(outcome, "strerror", None) or f"{type(outcome).__name__}: {outcome}"
-            raise StoreError(redact(f"Cannot write {self.store.name}: {cause}")) from outcome
-        return outcome
+            return in_thread(method, *arguments, pool=self._thread)
+        except FetchmanError:
+            raise
+        except Exception as error:
+            cause = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
+            raise StoreError(redact(f"Cannot write {self.store.name}: {cause}")) from error
 
     def close(self) -> None:
         try:

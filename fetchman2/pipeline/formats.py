@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from itertools import islice
 from typing import IO, Any, cast
 
 import msgspec
@@ -14,6 +15,7 @@ import msgspec
 from fetchman2.packing import pack_item, unpack
 from fetchman2.pipeline.contract import ItemPipeline, Record, Store, Written
 from fetchman2.pipeline.journal import Items, JournalStore, SpooledStore
+from fetchman2.pipeline.refusals import convert_each
 
 to_json = msgspec.json.encode
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")  # noqa: RUF001 - Spreadsheets take these too.
@@ -28,8 +30,13 @@ class JsonLinesStore(JournalStore):
         lines = b"".join(encoded)
         return gzip.compress(lines, 5) if self.name.lower().endswith(".gz") else lines
 
+    def render(self, items: Items, output: IO[bytes]) -> None:
+        lines = map(self.encode, items())
+        while some := list(islice(lines, 1000)):
+            output.write(self.join(some))
 
-class _TextStore(SpooledStore):
+
+class RenderedStore(SpooledStore):
     def encode(self, item: dict[str, Any]) -> bytes:
         to_json(item)  # An item that cannot be rendered is rejected now, not at the end.
         return super().encode(item)
@@ -43,7 +50,7 @@ class _TextStore(SpooledStore):
             text.detach()
 
 
-class JsonStore(_TextStore):
+class JsonStore(RenderedStore):
     def render(self, items: Items, output: IO[bytes]) -> None:
         with self._text(output) as text:
             text.write("[")
@@ -52,7 +59,7 @@ class JsonStore(_TextStore):
             text.write("\n]\n")
 
 
-class CsvStore(_TextStore):
+class CsvStore(RenderedStore):
     """Its columns are all the fields of all items, in the order of their first appearance."""
 
     def render(self, items: Items, output: IO[bytes]) -> None:
@@ -78,13 +85,8 @@ class StdoutStore(Store):
     name = "-"
 
     def write(self, records: list[Record], checkpoint: bytes) -> Written:
-        lines, rejected = [], []
-        for record in records:
-            try:
-                lines.append(to_json(record.item).decode())
-            except TypeError as error:
-                rejected.append((record, str(error)))
-        sys.stdout.write("".join(f"{line}\n" for line in lines))
+        lines, rejected = convert_each(records, lambda record: to_json(record.item).decode())
+        sys.stdout.write("".join(f"{line}\n" for _, line in lines))
         sys.stdout.flush()
         return Written(rejected=rejected)
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from io import BufferedRandom
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import gevent
 import msgpack
@@ -18,8 +18,10 @@ import msgpack
 from fetchman2.errors import StoreError
 from fetchman2.packing import pack, unpack
 from fetchman2.pipeline.contract import Record, Store, Written
+from fetchman2.pipeline.refusals import convert_each
 
 log = logging.getLogger("fetchman2")
+T = TypeVar("T")
 Items = Callable[[], Iterator[dict[str, Any]]]
 
 
@@ -41,6 +43,10 @@ class JournalStore(Store):
 
     def join(self, encoded: list[bytes]) -> bytes:
         return b"".join(encoded)
+
+    def render(self, items: Items, output: IO[bytes]) -> None:
+        """Write a whole output at once. `items()` may be read more than once."""
+        raise NotImplementedError
 
     def open(self) -> None:
         self.journal.parent.mkdir(parents=True, exist_ok=True)
@@ -90,18 +96,13 @@ class JournalStore(Store):
         move_aside(self.path)
 
     def write(self, records: list[Record], checkpoint: bytes) -> Written:
-        encoded, rejected = [], []
-        for record in records:
-            try:
-                encoded.append(self.encode(record.item))
-            except (TypeError, ValueError) as error:
-                rejected.append((record, str(error)))
+        encoded, rejected = convert_each(records, lambda record: self.encode(record.item))
         file = self._file
         file.seek(0, os.SEEK_END)
-        file.write(self.join(encoded))
+        file.write(self.join([item for _, item in encoded]))
         file.flush()
         # The outbox forgets these items next, so they must be on the disk first.
-        gevent.get_hub().threadpool.apply(os.fsync, (file.fileno(),))
+        in_thread(os.fsync, file.fileno())
         size = file.tell()
         mark = [os.fstat(file.fileno()).st_ino, size, self._checksum(size)]
         return Written(pack([*unpack(checkpoint)[:-1], mark]), rejected)
@@ -120,12 +121,8 @@ class SpooledStore(JournalStore):
         super().__init__(path)
         self.journal = self.path.with_name(f".{self.path.name}.spool")
 
-    def render(self, items: Items, output: IO[bytes]) -> None:
-        """Write the whole output. `items()` may be read more than once. Runs in a thread."""
-        raise NotImplementedError
-
     def encode(self, item: dict[str, Any]) -> bytes:
-        return bytes(msgpack.packb(pack(item)))
+        return spooled(item)
 
     def clear_the_way(self) -> None:
         if self.journal.stat().st_size and not self._is_published():
@@ -136,26 +133,19 @@ class SpooledStore(JournalStore):
     def publish(self) -> None:
         if self._is_published() and self.path.exists():
             return
-        if error := gevent.get_hub().threadpool.apply(self._replace_output):
-            raise error
+        in_thread(self._replace_output)
         os.utime(self.journal, self._PUBLISHED)
 
-    def _replace_output(self) -> Exception | None:
+    def _replace_output(self) -> None:
         partial = self.path.with_name(f".{self.path.name}.partial")
         try:
             with partial.open("wb") as output:
-                self.render(self._items, output)
+                self.render(lambda: read_spool(self.journal), output)
                 output.flush()
                 os.fsync(output.fileno())
             partial.replace(self.path)
-        except Exception as error:  # Handed back, since a thread pool would print it too.
+        finally:
             partial.unlink(missing_ok=True)
-            return error
-        return None
-
-    def _items(self) -> Iterator[dict[str, Any]]:
-        with self.journal.open("rb") as spool:
-            yield from map(unpack, msgpack.Unpacker(spool, max_buffer_size=0))
 
     def _is_published(self) -> bool:
         return self.journal.stat().st_mtime == self._PUBLISHED[1]
@@ -165,13 +155,42 @@ class SpooledStore(JournalStore):
             self.journal.unlink(missing_ok=True)
 
 
+def spooled(item: dict[str, Any]) -> bytes:
+    return bytes(msgpack.packb(pack(item)))
+
+
+def read_spool(path: str | Path) -> Iterator[dict[str, Any]]:
+    with open(path, "rb") as spool:
+        yield from map(unpack, msgpack.Unpacker(spool, max_buffer_size=0))
+
+
+def in_thread(function: Callable[..., T], *arguments: Any, pool: Any = None) -> T:
+    """Call a function that blocks, while the crawl goes on."""
+
+    def attempt() -> T | Exception:
+        try:
+            return function(*arguments)
+        except Exception as error:  # Handed back, since a thread pool would print it too.
+            return error
+
+    pool = gevent.get_hub().threadpool if pool is None else pool
+    outcome: T | Exception = pool.spawn(attempt).get()
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
+
+
 def move_aside(path: Path) -> None:
-    """Rename an earlier output after the time of its last change."""
-    if not path.exists() or not path.stat().st_size:
-        return
-    stem, dot, endings = path.name[1:].partition(".")
-    stamp = time.strftime("%Y%m%d-%H%M%S", time.localtime(path.stat().st_mtime))
-    while (aside := path.with_name(f"{path.name[0]}{stem}.{stamp}{dot}{endings}")).exists():
+    if path.exists() and path.stat().st_size:
+        aside = name_aside(path.name, path.stat().st_mtime, lambda n: path.with_name(n).exists())
+        path.rename(path.with_name(aside))
+        log.warning("Moved the earlier %s to %s.", path.name, aside)
+
+
+def name_aside(name: str, changed_at: float, is_taken: Callable[[str], bool]) -> str:
+    """A name for an earlier output, after the time of its last change."""
+    stem, dot, endings = name[1:].partition(".")
+    stamp = time.strftime("%Y%m%d-%H%M%S", time.localtime(changed_at))
+    while is_taken(aside := f"{name[0]}{stem}.{stamp}{dot}{endings}"):
         stamp += "+"
-    path.rename(aside)
-    log.warning("Moved the earlier %s to %s.", path.name, aside.name)
+    return aside

@@ -1,0 +1,77 @@
+"""Redis: items as JSON, in a list; or with a key, in a hash."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import redis
+
+from fetchman2.errors import StoreError, StoreUnavailable
+from fetchman2.packing import pack, unpack
+from fetchman2.pipeline.contract import Record, Written
+from fetchman2.pipeline.formats import to_json
+from fetchman2.pipeline.refusals import convert_each
+from fetchman2.scheduler.redis_client import redis_client
+from fetchman2.stores.database import DatabaseStore, key_values
+
+# Consumers may pop from the list, so how far a run has come is counted beside it.
+_APPEND = """
+local run, before = ARGV[1], tonumber(ARGV[2])
+local arrived = math.max(tonumber(redis.call('HGET', KEYS[2], run) or 0) - before, 0)
+if arrived < #ARGV - 2 then
+    redis.call('RPUSH', KEYS[1], unpack(ARGV, 3 + arrived))
+    redis.call('HSET', KEYS[2], run, before + #ARGV - 2)
+end
+"""
+_OUTAGES = (
+    redis.ConnectionError,
+    redis.TimeoutError,
+    redis.ReadOnlyError,
+    redis.exceptions.OutOfMemoryError,
+)
+
+
+class RedisStore(DatabaseStore):
+    """A checkpoint is a name for the run, and how many items it has appended."""
+
+    _client: redis.Redis | None = None
+
+    def open(self) -> None:
+        with self._connected() as client:
+            found, wanted = client.type(self.table), b"hash" if self.key else b"list"
+        if found not in (b"none", wanted):
+            raise StoreError(f"Cannot write {self.name}: it exists, and is no {wanted.decode()}")
+
+    def prepare(self, checkpoint: bytes) -> bytes:
+        return checkpoint or pack([os.urandom(8).hex(), 0])
+
+    def write(self, records: list[Record], checkpoint: bytes) -> Written:
+        run, count = unpack(checkpoint)
+        converted, rejected = convert_each(records, self._entry)
+        entries = [entry for _, entry in converted]
+        with self._connected() as client:
+            if not self.key:
+                keys, values = [self.table, f"{self.table}:appended"], [v for _, v in entries]
+                client.eval(_APPEND, 2, *keys, run, count, *values)
+            elif entries:
+                client.hset(self.table, mapping=dict(entries))
+        return Written(pack([run, count + len(entries)]), rejected)
+
+    def _entry(self, record: Record) -> tuple[bytes, bytes]:
+        key = key_values(record.item, self.key)
+        is_text = len(key) == 1 and type(key[0]) is str
+        field = key[0].encode() if is_text else to_json(key[0] if len(key) == 1 else key)
+        return field, to_json(record.item)
+
+    @contextmanager
+    def _connected(self) -> Iterator[redis.Redis]:
+        self._client = self._client or redis_client(self.url)
+        try:
+            yield self._client
+        except _OUTAGES as error:
+            raise StoreUnavailable(f"Cannot write {self.name}: {error}") from None
+
+    def close(self) -> None:
+        if self._client is not None:
+            self._client.close()
+        self._client = None
