@@ -1,0 +1,290 @@
+"""The first step: crawl a site or a folder on the engine, and pass on what came of it."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, unquote
+
+from fetchman2.downloader.redirects import REDIRECT_STATUSES, next_hop
+from fetchman2.errors import FetchmanError, Refused, RequestError, UsageError
+from fetchman2.lazy import load
+from fetchman2.migrate import markup
+from fetchman2.migrate.cache import CacheStep, CacheWriter, Disk, cache_folder
+from fetchman2.migrate.config import Option
+from fetchman2.migrate.crawled import Crawled
+from fetchman2.migrate.items import HTML_TYPES, Item
+from fetchman2.migrate.links import FOLDER, resolve
+from fetchman2.migrate.step import Step
+from fetchman2.processor.base import BaseProcessor
+from fetchman2.spider.core import SpiderCore
+from fetchman2.web import urls
+from fetchman2.web.request import Request, digest
+from fetchman2.web.response import Response
+
+_REFRESH = re.compile(r"""(?i)\s*(\d+)[\d.]*\s*[;,]\s*(?:url\s*=\s*)?["']?([^"']+)""")
+_REDIRECTING_DELAY = 1  # A page that waits longer than this is meant to be read.
+_MAX_REDIRECTS = 20
+
+
+class Crawler(Step):
+    """Fetches every page and file that links lead to, under one URL prefix."""
+
+    declared = {
+        "url": Option("${crawler:site_url}", "The site or a part of it; or a folder, as file:PATH"),
+        "site_url": Option("", "Another name for url"),
+        "start-urls": Option("", "More URLs to begin at, one a line; they may be relative"),
+        "public_url": Option("", "Where a file: folder is published, for its links and redirects"),
+        "ignore": Option("cgi-bin\njavascript:", "Regexes of URLs to leave out, one a line"),
+        "cache": Option("${cache:output}", "A cache or a saved copy to read first; empty: refetch"),
+        "patterns": Option("", "Regexes to replace in each page before it is read, one a line"),
+        "subs": Option("", "Their replacements, line for line; <EMPTYSTRING> deletes"),
+        "max": Option("", "Stop after this many URLs"),
+        "maxsize": Option("", "Leave out what is over this many bytes"),
+        "ignore_robots": Option("false", "Disobey robots.txt"),
+        "render": Option("false", "Run each page's JavaScript in Chromium"),
+        "processor": Option("", "module:Class of a processor whose login, headers and auth to use"),
+    }
+
+    def prepare(self) -> bool:
+        options = self.options
+        self.ignored = options.patterns("ignore")
+        self.substitutions = self._substitutions()
+        self.folder: Path | None = None
+        self.auth: tuple[str, str] | None = None
+        if options["url"].startswith("file:"):
+            start = self._open_folder(options["url"])
+        elif options["url"]:
+            start = self._read_url("url")
+            self.site_url = self.root
+            self.folder = cache_folder(options["cache"]) if options["cache"] else None
+        else:
+            raise UsageError("Nothing to crawl: give --crawler:url=URL, or --pipeline=FILE.")
+        others = [urls.join(self.root, line) for line in options.lines("start-urls")]
+        for url in others:
+            if self.path_of(url) is None:
+                raise options.error("start-urls", f"{urls.redact(url)} is outside crawler:url.")
+        self.starts = [start] * (not others or not self.ignores(self.path_of(start) or "")) + others
+        self.render = options.flag("render")
+        self.settings: dict[str, Any] = {"obey_robots": not options.flag("ignore_robots")}
+        if limit := options.number("max"):  # One at a time, so that it is always the same ones.
+            self.settings |= {"max_pages": limit, "concurrency": 1}
+        if size := options.number("maxsize"):
+            self.settings["max_size"] = size
+        self.site = _processor_class(self)(crawler=self)
+        return True
+
+    def _substitutions(self) -> list[tuple[re.Pattern[str], str]]:
+        patterns = self.options.patterns("patterns")
+        subs = [line.replace("<EMPTYSTRING>", "") for line in self.options.lines("subs")]
+        if len(subs) != len(patterns):
+            raise self.options.error("subs", f"{len(patterns)} patterns need as many lines here.")
+        for pattern, sub in zip(patterns, subs, strict=True):
+            try:
+                pattern.sub(sub, "")
+            except (re.error, IndexError) as error:
+                raise self.options.error("subs", f"{sub!r}: {error}.") from None
+        return list(zip(patterns, subs, strict=True))
+
+    def _read_url(self, option: str) -> str:
+        """Sets the prefix. A last segment with a dot in it is a page, and any other a folder."""
+        try:
+            url, self.auth = urls.split_credentials(urls.parse(self.options[option]))
+        except UsageError:
+            raise self.options.error(option, "expected an http(s) URL, or file:PATH.") from None
+        folder, _, name = re.split("[?#]", url)[0].rpartition("/")
+        self.root = urls.canonical(f"{folder}/" if "." in name or not name else f"{folder}/{name}/")
+        return url
+
+    def _open_folder(self, url: str) -> str:
+        written = re.sub(r"^file:(//localhost(?=/)|//)?", "", url)
+        path = Path(written if Path(written).exists() else unquote(written)).expanduser()
+        if not path.exists():
+            raise self.options.error("url", f"there is no file or folder {str(path)!r}.")
+        self.folder = (path if path.is_dir() else path.parent).resolve()
+        self.root, self.site_url = FOLDER, self.folder.as_uri() + "/"
+        if self.options["public_url"]:
+            self._read_url("public_url")
+            self.site_url = self.root
+        return self.root + ("" if path.is_dir() else quote(path.name))
+
+    @property
+    def is_offline(self) -> bool:
+        return self.options["url"].startswith("file:")
+
+    def path_of(self, url: str) -> str | None:
+        """None if the URL is outside the site."""
+        if type(url) is urls.DeadLink:
+            return None
+        url = urls.canonical(url.partition("#")[0])
+        if url.startswith(self.root) or url.partition("?")[0] == self.root[:-1]:
+            return url[len(self.root) - 1 :].removeprefix("/")
+        return None
+
+    def ignores(self, path: str) -> bool:
+        # The folders above a local site are no part of its URLs.
+        url = ("/" if self.root == FOLDER else self.root) + path
+        return any(pattern.search(url) for pattern in self.ignored)
+
+    def run(self, items: Iterator[Item]) -> Iterator[Item]:
+        yield from items
+        migration, site = self.migration, self.site
+        # A killed crawl resumes, unless it is no longer the same crawl.
+        site.spider_id = "migrate-" + digest(repr(sorted(self.options.items())).encode()).hex()[:8]
+        crawled = Crawled(migration.state_dir / f"{site.spider_id}.pages")
+        migration.resources.callback(crawled.close)
+        result = SpiderCore(
+            site,
+            output=crawled,
+            hooks=[*migration.hooks, *self._cache_writers()],
+            overrides=migration.settings,
+            **self.settings,
+        ).start()
+        if not result.finished:
+            raise KeyboardInterrupt
+        migration.resources.callback(crawled.discard)
+        migration.whole_site = not result.problems and not result["waiting"]
+        self.say(f"{result['done']:,} answers in {result.seconds:.1f} s.")
+        if result["from_disk"] and not self.is_offline:
+            self.say(f"{result['from_disk']:,} came from the cache; --crawler:cache= refetches.")
+        found = 0
+        for item in crawled.items(self.path_of(url) or "" for url in self.starts):
+            if reason := item.get("_skipped"):
+                migration.skipped |= dict.fromkeys([item["_path"], *item["_aliases"]], reason)
+                self.debug(item, reason)
+                yield {"_bad_url": self.site_url + item["_path"]}
+            else:
+                found += "_content" in item
+                self.debug(item, item.get("_mimetype", "redirects to another site"))
+                yield item | {"_site_url": self.site_url}
+        if not found:
+            cause = next(iter(migration.skipped.values()), "the start leads to no page")
+            raise FetchmanError(f"Nothing was found at {self.site_url}: {cause}.")
+        for problem in result.problems:
+            migration.problem(f"{self.name}: {problem}")
+
+    def _cache_writers(self) -> list[CacheWriter]:
+        return [
+            CacheWriter(cache_folder(step.options["output"]), self.root)
+            for step in self.migration.steps.values()
+            if isinstance(step, CacheStep) and step.active and step.options["output"]
+        ]
+
+
+class Site(BaseProcessor):
+    """Redirects come to the callback too, since each is an old URL to keep alive."""
+
+    crawler: Crawler
+    handle_statuses = REDIRECT_STATUSES
+
+    def __init__(self, crawler: Crawler) -> None:
+        super().__init__(crawler=crawler)
+        self.auth = crawler.auth or self.auth
+        self._disk = Disk(crawler.folder, crawler.root) if crawler.folder else None
+        self.downloaders = {Disk.name: self._disk}
+        self._wanted = lru_cache(maxsize=65_536)(self._judge)
+        self._followed: set[str] = set()
+
+    def start_requests(self) -> Iterator[Request]:
+        return map(self._request, self.crawler.starts)
+
+    def _request(self, url: str) -> Request:
+        is_page = re.search(r"(?i)(/[^/.]*|\.(\w?html?|php|aspx?|jsp|cfm))$", url.partition("?")[0])
+        render = self.crawler.render and is_page and not self.crawler.is_offline
+        return self._routed(Request(url, errback="failed", render=bool(render)))
+
+    def _routed(self, request: Request) -> Request:
+        on_disk = self._disk and (self.crawler.is_offline or self._disk.find(request))
+        request.downloader = Disk.name if on_disk else None
+        return request
+
+    def _judge(self, url: str) -> tuple[str | None, bool]:
+        path = self.crawler.path_of(url)
+        return path, path is not None and not self.crawler.ignores(path)
+
+    def process(self, response: Response) -> Iterator[Any]:
+        path = self.crawler.path_of(response.request.url)
+        if response.request.downloader == Disk.name:
+            self.stats.inc_value("from_disk")
+        if response.status_code in REDIRECT_STATUSES:
+            try:
+                hop = next_hop(response.request, response, _MAX_REDIRECTS)
+            except Refused as refusal:
+                yield from self.failed(response.request, refusal)
+                return
+            if hop is not None:
+                yield from self._redirect(response, hop)
+        elif response.media_type in HTML_TYPES:
+            yield from self._page(response)
+        else:
+            item = {"_content": response.content, "_mimetype": response.media_type}
+            yield {"path": path, "item": item}
+
+    def failed(self, request: Request, error: RequestError) -> Iterator[Any]:
+        yield {"path": self.crawler.path_of(request.url), "item": {"_skipped": str(error)}}
+
+    def _redirect(self, response: Response, hop: Request) -> Iterator[Any]:
+        path = self.crawler.path_of(response.request.url)
+        target, wanted = self._wanted(hop.url)
+        if target is not None:
+            yield {"path": path, "redirect": target}
+            yield self._routed(hop) if wanted else _ignored(target)
+        elif hop.required and path == self.crawler.path_of(self.crawler.starts[0]):
+            reason = f"it redirects to {hop.url}, so use that as crawler:url"
+            yield {"path": path, "item": {"_skipped": reason}}
+        else:
+            yield {"path": path, "item": {"remoteUrl": hop.url}}
+
+    def _page(self, response: Response) -> Iterator[Any]:
+        text = response.text
+        for pattern, replacement in self.crawler.substitutions:
+            text = pattern.sub(replacement, text)
+        root = markup.parse(text, whole=True)
+        base = markup.base_of(root, response.url)
+        hrefs = [href for element, href in markup.links_in(root) if _is_followed(element)]
+        for meta in root.iterfind(".//meta[@http-equiv][@content]"):
+            refresh = _REFRESH.match(meta.get("content"))
+            if refresh and meta.get("http-equiv").lower() == "refresh":
+                url = resolve(base, refresh[2])
+                is_elsewhere = type(url) is str and url != urls.canonical(response.url)
+                is_shown = next(meta.iterancestors("noscript"), None) is None
+                if is_elsewhere and is_shown and float(refresh[1]) <= _REDIRECTING_DELAY:
+                    hop = self._request(url)
+                    hop.required = response.request.start
+                    yield from self._redirect(response, hop)
+                    return
+                hrefs.append(refresh[2])
+        links = []
+        for url in dict.fromkeys(resolve(base, href) for href in hrefs):
+            path, wanted = self._wanted(url)
+            if path is not None:
+                links.append(path)
+                if path not in self._followed:
+                    self._followed.add(path)
+                    yield self._request(url) if wanted else _ignored(path)
+        title = " ".join((root.findtext("head/title") or "").split())
+        item = {"_content": text, "_mimetype": response.media_type, "_base": base, "_title": title}
+        yield {"path": self.crawler.path_of(response.request.url), "links": links, "item": item}
+
+
+def _ignored(path: str) -> dict[str, Any]:
+    return {"path": path, "item": {"_skipped": "ignored by crawler:ignore"}}
+
+
+def _is_followed(element: markup.Element) -> bool:
+    """Most <link>s lead to feeds, APIs and other names of the same page."""
+    relation = element.get("rel", "") if element.tag == "link" else "next"
+    return re.search("(?i)stylesheet|icon|next|prev", relation) is not None
+
+
+def _processor_class(crawler: Crawler) -> type[Site]:
+    if not (name := crawler.options["processor"]):
+        return Site
+    try:
+        own = load(name)
+    except (ImportError, AttributeError) as error:
+        raise crawler.options.error("processor", f"cannot load it: {error}.") from None
+    if not (isinstance(own, type) and issubclass(own, BaseProcessor)):
+        raise crawler.options.error("processor", "expected module:Class of a BaseProcessor.")
+    return type("Site", (Site, own), {"pipelines": (), "rules": ()})

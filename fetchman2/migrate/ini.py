@@ -1,0 +1,80 @@
+"""The syntax of a pipeline file. configparser has neither line numbers nor `+=` and `-=`."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from frostwork import encoding
+
+from fetchman2.errors import UsageError
+
+MAX_BYTES = 1024 * 1024
+_HEADER = re.compile(r"\[\s*([^\]\s][^\]]*?)\s*\]\s*(?:[#;].*)?")
+_OPTION = re.compile(r"([^\s=:\[]+?)\s*(\+=|-=|=|:)\s*(.*)")
+
+
+@dataclass
+class Entry:
+    """One assignment. A section's header is an entry without an option."""
+
+    section: str
+    option: str
+    where: str
+    operator: str = "="
+    lines: list[str] = field(default_factory=list)
+
+
+def read_entries(file: Path, label: str) -> list[Entry]:
+    try:
+        with file.open("rb") as opened:
+            content = opened.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"Cannot read the pipeline {label}: {error.strerror}.") from None
+    if len(content) > MAX_BYTES:
+        raise UsageError(f"{label} is over {MAX_BYTES:,} bytes, so it is no pipeline file.")
+    text = encoding.decode(content, encoding.detect_encoding(content, None))
+    return list(_parse(text.removeprefix("\ufeff"), label))
+
+
+def _parse(text: str, label: str) -> Iterator[Entry]:
+    section, indent = None, 0
+    entry: Entry | None = None
+    seen: dict[tuple[str, str, str], int] = {}
+    for number, raw in enumerate(re.split(r"\r\n?|\n", text), 1):
+        line, where = raw.strip(), f"{label}, line {number}"
+        if not line or line[0] in "#;":
+            continue
+        depth = len(raw) - len(raw.lstrip())
+        if entry is not None and depth > indent:
+            entry.lines.append(line)
+        elif header := _HEADER.fullmatch(line):
+            section, entry = header[1], None
+            yield Entry(section, "", where)
+        elif section is None:
+            raise UsageError(f"{where}: expected a [section] first.")
+        elif option := _OPTION.fullmatch(line):
+            name, operator, value = option[1], option[2].replace(":", "="), option[3]
+            if (first := seen.setdefault((section, name, operator), number)) != number:
+                raise UsageError(f"{where}: {section}:{name} is already set on line {first}.")
+            entry, indent = Entry(section, name, where, operator, [value] if value else []), depth
+            yield entry
+        else:
+            raise UsageError(f"{where}: expected `option = value`, or an indented continuation.")
+
+
+def parse_arguments(arguments: list[str]) -> list[Entry]:
+    """`--step:option=value`, where a repeat adds a line. A bare option is true."""
+    entries: dict[tuple[str, str, str], Entry] = {}
+    for argument in arguments:
+        argument = re.sub(r"^--ploneupload=", "--ploneupload:target=", argument)
+        match = re.fullmatch(r"(?s)--([^\s:=]+):([^\s=]+?)(?:([+-]?=)(.*))?", argument)
+        if match is None:
+            # The rest of it, or all of a stray value, may be a password.
+            shown = repr(argument.partition("=")[0]) if argument.startswith("-") else "a bare value"
+            raise UsageError(f"Expected --step:option=value, not {shown}. See --help.")
+        section, option, operator, value = match.groups()
+        key, where = (section, option, operator or "="), f"--{section}:{option}"
+        entry = entries.setdefault(key, Entry(section, option, where, key[2]))
+        entry.lines += filter(None, map(str.strip, (value if operator else "true").split("\n")))
+    return list(entries.values())

@@ -1,0 +1,1 @@
+"""Uploading to Plone 6 over plone.restapi."""

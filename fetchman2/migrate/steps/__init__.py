@@ -1,0 +1,1 @@
+"""The built-in steps between the crawl and Plone, and the local outputs."""

@@ -1,0 +1,122 @@
+"""Turns paths into ids that Plone, file systems and URLs all accept, and relinks."""
+
+import mimetypes
+import re
+from collections.abc import Iterator
+from urllib.parse import unquote
+
+from anyascii import anyascii
+
+from fetchman2.migrate.config import Option
+from fetchman2.migrate.items import Item, Names, is_file, is_index, join, stem
+from fetchman2.migrate.links import Sitemap
+from fetchman2.migrate.step import Spool, Step
+
+MAX_ID = 100
+# Plone refuses these, or takes them and then cannot show the item or its folder.
+INVALID_IDS = """
+acl_users blocks contributors created creators delete description edit effective expires format get
+id image items keys language layout locked login logout manage modified objectids rights search
+security sharing sitemap subject subjects text title userdefined_roles values view
+"""
+Raw = tuple[str, ...]  # A path's segments, before they are tidied.
+
+
+def tidy(name: str) -> str:
+    """Lower-case ASCII. Zope keeps a leading underscore, aq_ and a trailing __ to itself."""
+    plain = re.sub(r"[^a-z0-9_.]+", "-", re.sub("['`]", "", anyascii(name).lower()))
+    plain = re.sub(r"[-.]*\.[-.]*", ".", plain).strip("-._")[:MAX_ID].rstrip("-._")
+    plain = re.sub(r"^(aq|portal)_", r"\1-", plain) or "item"
+    return f"{plain}-1" if name.startswith("_") else plain
+
+
+class UrlTidy(Step):
+    """Gives every item a clean and unique path, and rewrites all links to match."""
+
+    declared = {
+        "link_expr": Option(
+            r"python:modules['re'].sub(r'(?i)\.(x?html?|aspx?|php)(?=$|[?/])', '', item['_path'])",
+            "An expression for the path, before it is tidied",
+        ),
+        "use_title": Option("python:False", "Which items to name after their titles"),
+        "invalid_ids": Option("\n".join(INVALID_IDS.split()), "Ids that get a -1, one a line"),
+    }
+
+    def prepare(self) -> bool:
+        self.link_expr = self.expression("link_expr", self.options["link_expr"] or "item/_path")
+        self.use_title = self.expression("use_title", self.options["use_title"] or "false")
+        return True
+
+    def run(self, items: Iterator[Item]) -> Iterator[Item]:
+        wishes: list[tuple[Raw, str, str | None]] = []
+        spool = Spool(items, lambda item: wishes.append(self._wish(item)))
+        paths = _unique_paths(wishes, Names(set(self.options["invalid_ids"].split())))
+        sitemap = Sitemap(self.migration.note_missing)
+        for item, path in zip(spool, paths, strict=True):
+            sitemap.add(item, path if self.applies(item) else None)
+        for item, path in zip(spool, paths, strict=True):
+            if self.applies(item):
+                if not item.get("_title"):  # The old name reads better than the id will.
+                    item["_title"] = stem(item["_path"])
+                item["_folder_titles"] = _folder_titles(item["_path"])
+                self.move(item, path)
+            sitemap.relink(item)
+            yield item
+
+    def _wish(self, item: Item) -> tuple[Raw, str, str | None]:
+        """Its segments, the name that it would like, and for a file its extension."""
+        address, _, query = str(self.link_expr(item)).partition("?")
+        *folders, name = map(unquote, address.split("/"))
+        extension = None
+        if is_file(item):
+            name, extension = _split_extension(name, item.get("_mimetype", ""))
+        name = "-".join(filter(None, (name, unquote(query)))) or ("file" if is_file(item) else "")
+        raw = (*filter(None, folders), name)
+        if item.get("title") and not is_index(item["_path"]) and self.use_title(item):
+            name = str(item["title"]).lstrip("_")
+        return raw, name, extension
+
+
+def _folder_titles(path: str) -> list[str]:
+    return [stem(name) for name in path.partition("?")[0].split("/")[:-1] if name]
+
+
+def _split_extension(name: str, mimetype: str) -> tuple[str, str]:
+    if match := re.fullmatch(r"(.+?)((?:\.tar)?\.[A-Za-z0-9]{1,8})", name):
+        return match[1], match[2].lower()
+    is_known = mimetype != "application/octet-stream"
+    return name, (is_known and mimetypes.guess_extension(mimetype)) or ""
+
+
+def _unique_paths(wishes: list[tuple[Raw, str, str | None]], names: Names) -> list[str]:
+    """A page shares its name with the folder of the same path. A final slash stays."""
+    owners: dict[Raw, int] = {}
+    for number, (raw, _, extension) in enumerate(wishes):
+        if extension is None:
+            owners.setdefault(raw, number)
+    placed: dict[Raw, str] = {(): ""}
+
+    def place(raw: Raw) -> str:
+        for end in range(1, len(raw) + 1):
+            if (part := raw[:end]) not in placed:
+                folder = placed[part[:-1]]
+                wanted = wishes[owners[part]][1] if part in owners else part[-1]
+                placed[part] = join(folder, names.claim(folder, tidy(wanted)))
+        return placed[raw]
+
+    paths = [""] * len(wishes)
+    # Names that are tidy already go first, so that their URLs stay as they were.
+    for number in sorted(range(len(wishes)), key=lambda n: not _is_tidy(wishes[n][0])):
+        raw, name, extension = wishes[number]
+        folder = place(raw[:-1])
+        if owners.get(raw) != number:
+            paths[number] = join(
+                folder, names.claim(folder, tidy(name or "index"), extension or "")
+            )
+        else:
+            paths[number] = place(raw) if name else join(folder, "")
+    return paths
+
+
+def _is_tidy(raw: Raw) -> bool:
+    return all(not name or tidy(name) == name for name in raw)
