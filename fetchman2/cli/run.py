@@ -44,9 +44,7 @@ class RunOptions:
     quiet: bool = False
 
 
-def _pairs(
-    _context: click.Context, option: click.Parameter, texts: Sequence[str]
-) -> dict[str, str]:
+def pairs(_context: click.Context, option: click.Parameter, texts: Sequence[str]) -> dict[str, str]:
     for text in texts:
         if "=" not in text:
             raise UsageError(f"{option.opts[0]} takes name=value, not {text!r}.")
@@ -68,9 +66,9 @@ _SETTING_OPTIONS = {
 _OPTIONS = [
     click.option("-o", "--output", multiple=True, metavar="TARGET",
                  help="A file, - for stdout, or a database or S3 URL. Repeatable."),
-    click.option("-a", "--arg", "arguments", multiple=True, callback=_pairs, metavar="NAME=VALUE",
+    click.option("-a", "--arg", "arguments", multiple=True, callback=pairs, metavar="NAME=VALUE",
                  help="An argument for the processor. Repeatable."),
-    click.option("-s", "--set", "settings", multiple=True, callback=_pairs, metavar="NAME=VALUE",
+    click.option("-s", "--set", "settings", multiple=True, callback=pairs, metavar="NAME=VALUE",
                  help="A setting. Repeatable."),
     *_SETTING_OPTIONS.values(),
     click.option("--workers", type=click.IntRange(1), default=1, metavar="N",

@@ -156,8 +156,10 @@ class Crawl:
         return self._downloaders[name]
 
     def slot_for(self, request: Request) -> str:
-        offline = getattr(self.downloader_for(request), "offline", False)
-        return NO_SLOT if offline else self.processor.slot_for(request)
+        downloader = self.downloader_for(request)
+        if getattr(downloader, "offline", False):
+            return NO_SLOT
+        return getattr(downloader, "slot", None) or self.processor.slot_for(request)
 
     def fetch(self, request: Request) -> Response:
         task = current_task.get()

@@ -48,6 +48,7 @@ class Settings:
     replay: str | None = _setting(None, "Take every answer from this WARC file or folder")
     incremental: bool = _setting(False, "Yield items only from pages that are new or changed")
     common_crawl: bool = _setting(False, "Take pages from Common Crawl, not from the live site")
+    cc_crawls: str = _setting("3", "For common_crawl: how many of the newest crawls, or their ids")
     cc_index_url: str = _setting("https://index.commoncrawl.org", "Common Crawl's index server")
     cc_data_url: str = _setting("https://data.commoncrawl.org", "Common Crawl's data gateway")
     cc_s3_url: str = _setting("s3://commoncrawl", "Common Crawl's bucket")
