@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from fetchman2.cli.run import _pairs
+from fetchman2.cli.run import pairs
 from fetchman2.cli.terminal import progress_line, set_up_logging
 from fetchman2.migrate.config import Config
 from fetchman2.migrate.migration import Migration
@@ -47,7 +47,7 @@ def _help(context: click.Context, config: Config) -> str:
 @click.option("--pipeline", metavar="FILE", help="The pipeline file.")
 @click.option("--show-pipeline", is_flag=True, help="Print the whole pipeline, and stop.")
 @click.option("--dry-run", is_flag=True, help="Crawl and report, but change no output.")
-@click.option("-s", "--set", "settings", multiple=True, callback=_pairs, metavar="NAME=VALUE",
+@click.option("-s", "--set", "settings", multiple=True, callback=pairs, metavar="NAME=VALUE",
               help="A setting for the crawl, as for `run`. Repeatable.")  # fmt: skip
 @click.option("-q", "--quiet", is_flag=True, help="Log only warnings and errors.")
 @click.option("-h", "--help", "show_help", is_flag=True, help="List every step and option.")

@@ -25,8 +25,7 @@ def crawled_root(item: Item) -> str:
 
 
 def _base(item: Item) -> str:
-    base: str = item.get("_base") or crawled_root(item) + item.get("_origin", item["_path"])
-    return base
+    return str(item.get("_base") or f"{crawled_root(item)}{item.get('_origin', item['_path'])}")
 
 
 @lru_cache(maxsize=16_384)

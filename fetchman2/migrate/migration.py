@@ -81,7 +81,7 @@ class Migration:
         target = self.missing.setdefault(path, MissingTarget())
         target.links += 1
         if len(target.referrers) < MAX_REFERRERS:
-            target.referrers[item.get("_orig_path", item["_path"])] = None
+            target.referrers[str(item.get("_orig_path", item["_path"]))] = None
 
     def summary(self) -> str:
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in self.types.most_common())

@@ -35,10 +35,9 @@ class Content:
         self.paths: dict[int, str] = {}  # By position in the spool.
         self._merged: dict[str, Item] = {}  # By the page's path, what it takes from its folder.
         self._types: dict[str, str] = {}
-        self.source = ""
         for number, item in enumerate(spool):
             path = item["_path"].rstrip("/")
-            self.source = self.source or item.get("_site_url", "")
+            target.source = target.source or item.get("_site_url", "")
             if target.is_volto and path and "_defaultpage" in item:
                 self._merged[join(path, item["_defaultpage"])] = {HIDDEN: item.get(HIDDEN)}
                 continue

@@ -125,7 +125,7 @@ class Upload(PloneStep):
             # Of a folder that is not ours only the target itself has an entry, for these notes.
             entry = target.entry(folder)
             if not folder and not entry:
-                entry = Entry(self.content.source, target.objects[""].uid)
+                entry = Entry(target.source, target.objects[""].uid)
             with self.reporting(folder):
                 self._arrange(folder, names, entry)
                 page = default_pages.get(folder)
@@ -142,11 +142,11 @@ class Upload(PloneStep):
             raise Rejected("Its folder is missing.")
         if remote := target.objects.get(path):
             if not target.entry(path) and self.overwrite:
-                self.did("taken over", path, Entry(self.content.source, remote.uid))
+                self.did("taken over", path, Entry(target.source, remote.uid))
             if not target.entry(path):
                 if remote.is_folder and is_folder(item):
                     return True
-                raise Rejected("Something that this migration did not create is there.")
+                raise Rejected("What is there was not created from this site; see `overwrite`.")
             if remote.type == kind:
                 return True
             if path in self._shared_folders and not self.overwrite:
@@ -159,7 +159,7 @@ class Upload(PloneStep):
             self.did("left out, as Plone takes no empty file", path)
             return False
         hidden = bool(item.get(HIDDEN)) and self._is_hidden_later(path, item)
-        entry = Entry(self.content.source, sent=digest_of(body), hidden=hidden)
+        entry = Entry(target.source, sent=digest_of(body), hidden=hidden)
         body |= {"@type": kind} | ({"exclude_from_nav": True} if hidden else {})
         target.create(path, body, entry, is_folder=is_folder(item))
         self.did("created", path)
@@ -230,7 +230,7 @@ class Transition(PloneStep):
             if name not in entry.transitions and self.target.objects[path].has_workflow:
                 self.target.write("POST", path, f"/@workflow/{quote(name, safe='')}")
                 entry.transitions.append(name)
-                self.did(f"× {name}", path, entry)  # noqa: RUF001
+                self.did(f"times {name}", path, entry)
 
 
 class Alias(PloneStep):
@@ -303,12 +303,10 @@ class Prune(PloneStep):
         kept |= set() if self.foreign else target.holding_strangers()
         gone: list[str] = []
         for path in sorted(target.objects):
-            entry = target.entry(path)
-            is_ours = entry is not None and entry.source == self.content.source
             # A folder that is gone, but stays for what others put in it, is looked in too.
             above = [*ancestors(path), ""]
             nearest = next((folder for folder in above if folder in wanted), None)
-            is_free = self.trash not in above[:-1] and (is_ours or self.foreign)
+            is_free = self.trash not in above[:-1] and (self.foreign or target.entry(path))
             if path not in kept and nearest in folders and is_free:
                 gone.append(path)
         for path in gone:
@@ -325,9 +323,11 @@ class Prune(PloneStep):
             if self.trash not in target.objects:
                 kind = "Document" if target.is_volto else "Folder"
                 body = {"@type": kind, "title": "Trash", "exclude_from_nav": True}
-                target.create(self.trash, body, Entry(self.content.source), is_folder=True)
-            for each in inside:  # A published page is public even in a private folder.
-                if target.objects[each].has_workflow:
+                target.create(self.trash, body, Entry(target.source), is_folder=True)
+            for each in inside:
+                if (entry := target.entry(each)) and entry.aliases:  # They would follow it.
+                    target.write("DELETE", each, "/@aliases", _listed(entry.aliases))
+                if target.objects[each].has_workflow:  # Or it is public even in a private folder.
                     with suppress(Rejected):  # It was not published.
                         target.write("POST", each, "/@workflow/retract")
             if not target.dry_run:

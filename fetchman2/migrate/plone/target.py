@@ -1,7 +1,6 @@
 """A folder in a Plone site: what is in it, which of that is ours, and safe ways to change it."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
@@ -35,6 +34,7 @@ class Target:
         name = digest(client.url.encode()).hex()[:16]
         self.ledger = Ledger(state_dir / f"plone-{name}.ledger", dry_run=dry_run)
         self.objects: dict[str, Remote] = {}
+        self.source = ""  # The old site. Two sites in one target leave each other alone.
         self.refused: set[str] = set()  # Paths that have been reported as not uploaded.
 
     def connect(self) -> None:
@@ -64,33 +64,31 @@ class Target:
 
     def _reconcile(self) -> None:
         """Settle creations that a kill left open, and forget what has since been deleted."""
-        self.uids = {remote.uid for remote in self.objects.values()}
+        self._uids = {remote.uid for remote in self.objects.values()}
+        # Where people log in by e-mail address, their objects carry another name.
+        made = {entry.uid for path, entry in self.ledger.entries.items() if path and entry.title}
+        self._own_names = {it.creator for it in self.objects.values() if it.uid in made}
+        self._own_names.add(self.client.user)
         for path, entry in list(self.ledger.entries.items()):
             remote = self.objects.get(path)
             if not entry.uid and remote and self._is_result_of(entry, remote):
                 entry.uid = remote.uid
                 self.ledger.put(path, entry)
-            elif entry.uid not in self.uids:
+            elif entry.uid not in self._uids:
                 self.ledger.forget(path)
 
     def _is_result_of(self, entry: Entry, remote: Remote) -> bool:
-        return remote.title == entry.title and remote.creator in (self.client.user, self._user_id)
-
-    @cached_property
-    def _user_id(self) -> str:
-        """Where people log in by e-mail address, it differs from the name in the URL."""
-        entries = self.ledger.entries
-        own = (it.creator for path, it in self.objects.items() if path and self.entry(path))
-        return next(own, "") if entries else ""
+        return remote.title == entry.title and remote.creator in self._own_names
 
     def entry(self, path: str) -> Entry | None:
-        """None unless the object that is there now is one that we created."""
+        """None unless the object that is there now is one that we made from this source."""
         entry, remote = self.ledger.entries.get(path), self.objects.get(path)
-        return entry if entry and remote and entry.uid == remote.uid else None
+        is_ours = entry and remote and (entry.uid, entry.source) == (remote.uid, self.source)
+        return entry if is_ours else None
 
     def was_moved(self, path: str) -> bool:
-        entry = self.ledger.entries.get(path)
-        return entry is not None and entry.uid in self.uids and not self.entry(path)
+        entry, remote = self.ledger.entries.get(path), self.objects.get(path)
+        return bool(entry and entry.uid in self._uids and not (remote and remote.uid == entry.uid))
 
     def holding_strangers(self) -> set[str]:
         strangers = (path for path in self.objects if not self.entry(path))

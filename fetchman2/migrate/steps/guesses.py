@@ -196,7 +196,7 @@ class AttachmentGuess(Step):
                     hosts.add(host)
                 moves[number] = join(folder, split(path)[1])
         for number, item in enumerate(spool):
-            self.move(item, moves.get(number, item["_path"]))
+            self.move(item, moves.get(number) or item["_path"])
             yield item | {"_is_default": True} if number in hosts else item
 
 

@@ -39,11 +39,12 @@ class RedirectMap(Step):
         moves: dict[str, str] = {}
         for item in items:
             if self.applies(item):
-                new = prefix + quote(item.get("_address", item["_path"]), safe="/%@")
+                new = prefix + quote(str(item.get("_address", item["_path"])), safe="/%@")
                 moves |= dict.fromkeys(old_addresses(item), new)
             yield item
         live = set(map(unquote_to_bytes, moves.values()))
-        paths, queries = [], []
+        paths: list[str] = []
+        queries: list[str] = []
         for old, new in moves.items():
             # Plain keys would match in any case, and so send /about to /about for ever.
             key = old.encode() if "?" in old else unquote_to_bytes(old)

@@ -16,7 +16,7 @@ from fetchman2.migrate.items import Item, is_page
 from fetchman2.migrate.markup import Element
 from fetchman2.migrate.step import Spool, Step
 
-FORMATS = ("text", "html", "optional", "optionalhtml", "optionaltext", "delete", "tal")
+FORMATS = ("text", "html", "optional", "optionalhtml", "optionaltext", "list", "delete", "tal")
 _NAMESPACES = {"re": "http://exslt.org/regular-expressions"}
 _PLAIN_FIELDS = ("title", "description")
 _NEED_A_PARENT = ("html", "body", "td", "th", "tr", "li", "dd")
@@ -25,7 +25,7 @@ _NEED_A_PARENT = ("html", "body", "td", "th", "tr", "li", "dd")
 class Rule(NamedTuple):
     option: str
     field: str
-    format: str  # html, text, delete or tal.
+    format: str  # html, text, list, delete or tal.
     required: bool
     find: Callable[..., Any]
 
@@ -69,7 +69,7 @@ class Template(Step):
             raise self.options.error(option, f"cannot read {line!r}: {error}. {hint}") from None
         kind = "text" if is_text or word.endswith("text") or field in _PLAIN_FIELDS else "html"
         required = word in ("text", "html")
-        return Rule(option, field, word if word == "delete" else kind, required, find)
+        return Rule(option, field, word if word in ("list", "delete") else kind, required, find)
 
     def change(self, item: Item) -> None:
         if not _is_unmatched(item):
@@ -111,7 +111,10 @@ def _take_fields(item: Item, root: Element, found: list[tuple[Rule, list[Any]]])
     html.add("text")  # Outputs take it for HTML, so text must be escaped in it.
     values: dict[str, list[str]] = {}
     for rule, nodes in found:
-        if rule.format != "delete" and nodes:
+        if rule.format == "list" and nodes:
+            texts = (_serialised(node, "text", False) for node in nodes)
+            item[rule.field] = list(dict.fromkeys([*item.get(rule.field, ()), *texts]))
+        elif rule.format != "delete" and nodes:
             parts = (_serialised(node, rule.format, rule.field in html) for node in nodes)
             values.setdefault(rule.field, []).extend(filter(None, parts))
     item |= {field: ("\n" if field in html else " ").join(parts) for field, parts in values.items()}
@@ -167,8 +170,11 @@ class TemplateAuto(Step):
     def _print(self, templates: list[Any]) -> None:
         lines = []
         for number, template in enumerate(templates, 1):
-            lines += [f"# {template.pages:,} pages", f"{number}-text = html {template.content}"]
+            content = template.content
+            content = f"({content})[{template.match}]" if template.match else content
+            lines += [f"# {template.pages:,} pages", f"{number}-text = html {content}"]
             lines += [f"{number}-title = optionaltext {template.title}"] * bool(template.title)
+            lines += [f"{number}-_drop{n} = delete {rule}" for n, rule in enumerate(template.drop)]
         self.say(
             "\n".join(["found these rules:", "[template1]", *lines]) if lines else "none found."
         )

@@ -15,9 +15,9 @@ from fetchman2.migrate.step import Spool, Step
 MAX_ID = 100
 # Plone refuses these, or takes them and then cannot show the item or its folder.
 INVALID_IDS = """
-acl_users blocks contributors created creators delete description edit effective expires format get
-id image items keys language layout locked login logout manage modified objectids rights search
-security sharing sitemap subject subjects text title userdefined_roles values view
+acl_users aliases blocks contributors created creators description edit effective expires format get
+icon id items iterkeys keys language layout login logout manage modified propdict propertysheets
+rights search sharing sitemap subject text this title values view
 """
 Raw = tuple[str, ...]  # A path's segments, before they are tidied.
 
