@@ -9,12 +9,23 @@ from fetchman2.spider.settings import Settings
 
 
 def feature_hooks(processor: BaseProcessor, settings: Settings) -> list[Any]:
-    return []
+    """In the order that they are called: a run's health decides whether it is built upon."""
+    hooks = [load("fetchman2.health.monitor:Monitor")(processor)]
+    if settings.record:
+        hooks.append(load("fetchman2.transports.record:Recorder")(settings.record))
+    if settings.replay:
+        hooks.append(load("fetchman2.transports.replay:LackReport")())
+    if settings.incremental:
+        hooks.append(load("fetchman2.incremental.hook:Incremental")())
+    return hooks
 
 
 def stand_in_downloader(settings: Settings) -> Downloader | None:
     """The downloader that takes the place of the live site, if any does."""
-    if settings.common_crawl:
-        captures: Downloader = load("fetchman2.commoncrawl.captures:CapturesDownloader")()
-        return captures
-    return None
+    chosen: Downloader | None = None
+    if settings.replay:
+        replaying = load("fetchman2.transports.replay:ReplayDownloader")
+        chosen = replaying(settings.replay, settings.max_size)
+    elif settings.common_crawl:
+        chosen = load("fetchman2.commoncrawl.captures:CapturesDownloader")()
+    return chosen

@@ -1,0 +1,138 @@
+"""The hook that counts filled fields and selector hits, and holds a finished run to its gate."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from fetchman2.errors import UsageError
+from fetchman2.health import report
+from fetchman2.packing import pack
+from fetchman2.pipeline.contract import pipeItem
+from fetchman2.processor.base import BaseProcessor, Counters
+from fetchman2.processor.usage import current_usage, is_filled
+from fetchman2.scheduler.contract import STATS, Change
+from fetchman2.spider.failures import showable
+from fetchman2.spider.task import Task, current_task
+from fetchman2.web.request import Request
+
+if TYPE_CHECKING:
+    from fetchman2.spider.crawl import Crawl
+    from fetchman2.spider.result import Result
+
+MAX_FIELDS = 200  # Of one kind. Beyond that, the names are data rather than fields.
+MAX_SAMPLES = 3
+NOTABLE_FALL = 0.2
+
+
+class Monitor:
+    stats: Counters
+
+    def __init__(self, processor: BaseProcessor) -> None:
+        self._minimums = _minimums_of(processor)
+        self._gated = {name.partition(".")[2] or name for name in self._minimums}
+        self._keys: dict[str, dict[Any, tuple[str, str]]] = {}  # By kind, then by field.
+        self._described: set[str] = set()
+        self._sampled: dict[str, int] = {}
+
+    def open(self, crawl: "Crawl") -> None:
+        self._crawl, self.stats = crawl, crawl.stats
+        crawl.state.put(report.GATE, "", pack(self._minimums))
+
+    def before_request(self, _request: Request) -> None:
+        current_usage.set(self)  # Each greenlet has a context of its own.
+
+    def close(self) -> None:
+        current_usage.set(None)
+
+    def describe(self, key: str, selector: str, missed: bool) -> None:
+        if key not in self._described:
+            self._described.add(key)
+            self._note("put", report.KNOWN, key, selector)
+        if missed and (task := current_task.get()):
+            self._sample(key, task)
+
+    def after_task(self, task: Task) -> None:
+        if task.request.errback and (STATS, "done") not in task.batch.counts:
+            return  # An errback's items describe a failure, not a page.
+        # Dropped items count, or a pipeline that requires a field would hide its loss.
+        for item in task.items + task.dropped:
+            self._count(item.result if type(item) is pipeItem else item, task)
+
+    def _count(self, item: Any, task: Task) -> None:
+        if type(item) is dict:
+            kind = str(task.request.callback or "process")
+        else:
+            kind, item = _kind_and_fields(item)
+        counts, total = task.batch.counts, report.FIELDS + kind
+        keys = self._keys.get(kind)
+        if keys is None:
+            keys = self._keys[kind] = {}
+        counts[STATS, total] += 1
+        self._sample(total, task)
+        filled = 0
+        for field, value in item.items():
+            key = keys.get(field) or self._learn(kind, field)
+            if key and is_filled(value):
+                counts[key] += 1
+                filled += 1
+        if filled < len(keys):
+            for field, (_, name) in keys.items():
+                if self._sampled.get(name, 0) < MAX_SAMPLES and not is_filled(item.get(field)):
+                    self._sample(name, task)
+
+    def _learn(self, kind: str, field: Any) -> tuple[str, str] | None:
+        keys = self._keys[kind]
+        if len(keys) >= MAX_FIELDS and field not in self._gated:
+            return None
+        name = f"{report.FIELDS}{kind}/{showable(str(field)[:200])}"
+        self._note("put", report.KNOWN, name, "")
+        keys[field] = STATS, name
+        return keys[field]
+
+    def _sample(self, key: str, task: Task) -> None:
+        if (taken := self._sampled.get(key, 0)) < MAX_SAMPLES:
+            self._sampled[key] = taken + 1
+            self._note("add", report.SAMPLES, f"{key}#{taken}", task.request.url)
+
+    def _note(self, operation: Any, space: str, key: str, text: str) -> None:
+        # Not in the task's own batch, which a retry discards: each of these is sent only once.
+        change = Change(operation, space, key, showable(text[:1000]).encode())
+        self._crawl.worker.link.batch.changes.append(change)
+
+    def review(self, crawl: "Crawl", result: "Result") -> None:
+        if not result.finished:
+            return
+        health = report.health_report(crawl.scheduler)
+        fallen = [
+            report.describe(row, health["selectors"])
+            for row in health["fields"]
+            if not row["breached"] and (row["previous_rate"] or 0) - row["rate"] >= NOTABLE_FALL
+        ]
+        result.notes += [f"Fill rate fell: {text}" for text in fallen[:10]]
+        if breaches := health["breaches"]:
+            result["health/breaches"] = len(breaches)
+            result.problems += [f"Health gate: {text}" for text in breaches]
+        if fallen or breaches:
+            result.notes.append(
+                f"See fields and selectors with: fetchman2 health {crawl.spider_id}"
+            )
+
+
+def _kind_and_fields(item: Any) -> tuple[str, Mapping[str, Any]]:
+    from itemadapter import ItemAdapter
+
+    # A last pipeline with no store after it may return anything.
+    return type(item).__name__, dict(ItemAdapter(item)) if ItemAdapter.is_item(item) else {}
+
+
+def _minimums_of(processor: BaseProcessor) -> dict[str, float]:
+    required: Any = processor.required_fields
+    rates: Any = processor.min_fill_rates
+    if not isinstance(rates, Mapping):
+        raise UsageError(f'min_fill_rates must be like {{"price": 0.9}}, not {rates!r}.')
+    minimums = dict.fromkeys([required] if isinstance(required, str) else required, 1.0) | {**rates}
+    for name, rate in minimums.items():
+        if not (isinstance(name, str) and isinstance(rate, int | float) and 0 <= rate <= 1):
+            raise UsageError(
+                f"min_fill_rates takes field names and shares from 0 to 1, not {name!r}: {rate!r}."
+            )
+    return minimums
