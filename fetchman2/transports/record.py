@@ -1,0 +1,170 @@
+"""`--record DIR`: each worker appends what it sends and receives to a WARC file of its own.
+
+The records are put together here, since warcio's writer re-encodes header values that are not
+ASCII, and writes a record in pieces, which a kill would tear.
+"""
+
+import fcntl
+import os
+from base64 import b32encode
+from contextlib import suppress
+from datetime import UTC, datetime
+from hashlib import sha1
+from http import HTTPStatus
+from io import FileIO
+from pathlib import Path
+from typing import TYPE_CHECKING
+from uuid import uuid4
+
+from isal import isal_zlib
+
+from fetchman2.errors import Halt, UsageError
+from fetchman2.transports import recording, scrub
+from fetchman2.transports.recording import UNFINISHED, Answer
+from fetchman2.web import urls
+from fetchman2.web.request import Request
+from fetchman2.web.response import Response
+
+if TYPE_CHECKING:
+    from fetchman2.spider.crawl import Crawl
+
+MAX_FILE_SIZE = 1_000_000_000  # As the WARC standard suggests.
+_FRAMING = ("content-encoding", "transfer-encoding", "content-length")
+_REASONS = {status.value: status.phrase for status in HTTPStatus}
+
+
+class Recorder:
+    def __init__(self, folder: str, max_file_size: int = MAX_FILE_SIZE) -> None:
+        self._folder = Path(folder).absolute()
+        self._max_file_size = max_file_size
+        self._file: FileIO | None = None
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise UsageError(f"Cannot record in the folder {folder!r}: {error.strerror}.") from None
+
+    def open(self, crawl: "Crawl") -> None:
+        self._spider_id = crawl.spider_id
+        self._finish_abandoned()
+
+    def review(self, *_: object) -> None:
+        self._finish_abandoned()
+
+    def after_download(self, request: Request, response: Response) -> None:
+        sent, variant = scrub.scrub_request(request), recording.variant_of(request)
+        date, answer_id = _now(), _new_id()
+        about = {"WARC-Date": date, "WARC-Target-URI": sent.url}
+        answer = _record("response", answer_id, about, *_received(sent, response))
+        about["WARC-Concurrent-To"] = answer_id
+        if variant:
+            about[recording.VARIANT_FIELD] = variant
+        question = _record("request", _new_id(), about, _head_of(sent), sent.body)
+        try:
+            offset = self._append(question + answer) + len(question)
+            if response.status_code != 304:
+                key = recording.key_of(sent, variant)
+                self._answers.append(Answer(key, date.rstrip("Z"), offset, len(answer)))
+            if self._size >= self._max_file_size:
+                self.close()
+        except OSError as error:
+            raise Halt(f"Cannot record in {self._folder}: {error.strerror}.") from None
+
+    def _append(self, records: bytes) -> int:
+        """Unbuffered, so that a page is in the file before its commit can say that it is done."""
+        file = self._file or self._begin_file()
+        offset, written = self._size, 0
+        try:
+            while written < len(records):
+                written += os.pwrite(file.fileno(), records[written:], offset + written)
+        except OSError:
+            file.truncate(offset)
+            raise
+        self._size += written
+        return offset
+
+    def _begin_file(self) -> FileIO:
+        name = f"{self._spider_id}-{datetime.now(UTC):%Y%m%d%H%M%S}-{os.urandom(4).hex()}.warc.gz"
+        self._path = self._folder / name.replace(":", "_")
+        self._file = file = FileIO(f"{self._path}{UNFINISHED}", "x")
+        fcntl.flock(file, fcntl.LOCK_EX)  # It tells others that the writer lives.
+        self._size, self._answers = 0, list[Answer]()
+        about = {"WARC-Date": _now(), "WARC-Filename": self._path.name}
+        facts = b"software: fetchman2\r\nformat: WARC File Format 1.1\r\n"
+        self._append(_record("warcinfo", _new_id(), about, facts))
+        return file
+
+    def close(self) -> None:
+        if self._file is not None:
+            file, self._file = self._file, None
+            with file:
+                os.rename(f"{self._path}{UNFINISHED}", self._path)
+            with suppress(OSError):  # Replay can do without it.
+                recording.write_index(self._path, self._answers)
+
+    def _finish_abandoned(self) -> None:
+        """Cut a killed worker's file back to its last whole answer, and give it its name."""
+        for path in self._folder.glob(f"*.warc.gz{UNFINISHED}"):
+            with suppress(BlockingIOError, FileNotFoundError), path.open("r+b") as file:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                if path.stat().st_size:  # An empty one may be about to be locked.
+                    from fetchman2.transports.warc import BrokenRecord, scan
+
+                    whole = 0
+                    for found in scan(file, max_size=1 << 62):
+                        if not isinstance(found, BrokenRecord) and found.type != "request":
+                            whole = found.offset + found.length
+                    file.truncate(whole)
+                    path.rename(path.with_suffix(""))
+
+
+def _head_of(request: Request) -> bytes:
+    origin = urls.origin_of(request.url)
+    headers = scrub.scrub_headers(request.headers, sent=True)
+    if "host" not in request.headers:
+        headers.insert(0, ("Host", origin.partition("//")[2]))
+    if request.body and "content-length" not in request.headers:
+        headers.append(("Content-Length", str(len(request.body))))
+    target = request.url[len(origin) :].partition("#")[0]
+    return _head(f"{request.method} {target} HTTP/1.1", headers).encode()
+
+
+def _received(sent: Request, response: Response) -> tuple[bytes, bytes]:
+    """The body was decoded on arrival, so the headers that framed it are replaced."""
+    to_secret = bool(sent.body) and scrub.sent_password(sent)
+    body = scrub.scrub_answer(response.content, response.media_type, to_secret=to_secret)
+    headers = scrub.scrub_headers(response.headers, sent=False)
+    if sent.method != "HEAD":
+        headers = [pair for pair in headers if pair[0].lower() not in _FRAMING]
+        headers.append(("Content-Length", str(len(body))))
+    status = response.status_code
+    head = _head(f"HTTP/1.1 {status} {_REASONS.get(status, 'Unknown')}", headers)
+    return head.encode("latin-1", "replace"), body
+
+
+def _head(first_line: str, fields: list[tuple[str, str]]) -> str:
+    return "\r\n".join([first_line, *map(": ".join, fields), "\r\n"])
+
+
+def _record(kind: str, name: str, about: dict[str, str], head: bytes, body: bytes = b"") -> bytes:
+    block = head + body
+    fields = {"WARC-Type": kind, "WARC-Record-ID": name, **about, "WARC-Block-Digest": _sha1(block)}
+    if kind == "warcinfo":
+        fields["Content-Type"] = "application/warc-fields"
+    else:
+        fields["Content-Type"] = f"application/http; msgtype={kind}"
+        fields["WARC-Payload-Digest"] = _sha1(body)
+    fields["Content-Length"] = str(len(block))
+    whole = b"".join((_head("WARC/1.1", list(fields.items())).encode(), block, b"\r\n\r\n"))
+    return isal_zlib.compress(whole, 1, recording.GZIP)
+
+
+def _sha1(data: bytes) -> str:
+    return "sha1:" + b32encode(sha1(data, usedforsecurity=False).digest()).decode()
+
+
+def _new_id() -> str:
+    return f"<urn:uuid:{uuid4()}>"
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
