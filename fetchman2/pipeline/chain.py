@@ -19,7 +19,7 @@ class Chain:
         for pipeline in self.pipelines:
             if isinstance(pipeline, type) or not hasattr(pipeline, "process_item"):
                 raise UsageError(f"{pipeline!r} is no pipeline: pass an object with process_item.")
-        if len({store.name for store in self.stores}) < len(self.stores):
+        if len({getattr(store, "path", store.name) for store in self.stores}) < len(self.stores):
             raise UsageError("The same output is named twice.")
         self._steps = list(steps)
         self._outputs = list(outputs)

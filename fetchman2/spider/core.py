@@ -18,7 +18,7 @@ from fetchman2.scheduler import choose_scheduler
 from fetchman2.scheduler.contract import Scheduler
 from fetchman2.spider.crawl import Crawl, spider_id_of
 from fetchman2.spider.result import Result
-from fetchman2.spider.runs import RunChoice, open_run, require_name
+from fetchman2.spider.runs import RunChoice, abandon_if_untouched, open_run, require_name
 from fetchman2.spider.settings import Settings
 
 log = logging.getLogger("fetchman2")
@@ -107,7 +107,11 @@ class SpiderCore:
             targets = [store.name for store in crawl.chain.stores]
             if run := open_run(crawl.scheduler, choice, targets):
                 crawl.run = run
-                work(crawl)
+                try:
+                    work(crawl)
+                except Exception:
+                    abandon_if_untouched(crawl.scheduler)
+                    raise
             else:
                 log.info("That run is finished; there is nothing to do.")
             latest = crawl.scheduler.run()

@@ -21,6 +21,10 @@ _WHY_NOT_FETCHED = {
 }
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 class Result(dict[str, int]):
     """The run's counters, where an absent one is 0, and its verdict."""
 
@@ -36,7 +40,7 @@ class Result(dict[str, int]):
         self.problems: list[str] = []  # Each one makes the exit status 1.
         self.notes: list[str] = []
         if self["fatal"]:
-            self.problems.append(f"{self['fatal']:,} of the failures leave the crawl incomplete.")
+            self.problems.append(f"The crawl is incomplete by {counted(self['fatal'], 'failure')}.")
         if self["items_rejected"]:
             self.problems.append(f"A store refused {self['items_rejected']:,} items.")
         for host, refusals in read_counts(scheduler, REFUSALS).items():
@@ -67,7 +71,8 @@ class Result(dict[str, int]):
             return f"the pipelines dropped all {self['items_dropped']:,}."
         if not self.outcomes():
             return "the processor has no start requests."
-        reasons = [f"callbacks yielded none from {self['done']:,} pages"] if self["done"] else []
+        pages = counted(self["done"], "page")
+        reasons = [f"callbacks yielded none from {pages}"] if self["done"] else []
         reasons += [f"{n:,} failed ({kind})" for kind, n in self.under("failed/").items()]
         reasons += [f"{n:,} skipped ({reason})" for reason, n in self.under("skipped/").items()]
         reasons += [
@@ -81,8 +86,9 @@ class Result(dict[str, int]):
         outcomes = self.outcomes()
         lines = [
             f"Run {self.run_id} {'finished' if self.finished else 'stopped'}: "
-            f"{self['items']:,} items from {self['done']:,} pages in {self.seconds:.1f} s.",
-            f"{sum(outcomes.values()):,} requests: "
+            f"{counted(self['items'], 'item')} from {counted(self['done'], 'page')} "
+            f"in {self.seconds:.1f} s.",
+            f"{counted(sum(outcomes.values()), 'request')}: "
             + (
                 ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in outcomes.items())
                 or "none"

@@ -4,10 +4,11 @@ import os
 import re
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from fetchman2.errors import UsageError
+from fetchman2.errors import SchedulerError, UsageError
 from fetchman2.packing import pack, unpack
 from fetchman2.scheduler.contract import KEPT, STATS, Batch, Change, Run, Scheduler
 from fetchman2.web.request import digest
@@ -41,7 +42,8 @@ def open_run(scheduler: Scheduler, choice: RunChoice, targets: list[str]) -> Run
     signature = digest(repr(sorted(choice.arguments.items())).encode()).hex()
     while True:
         run = scheduler.run()
-        if run is not None and not choice.restart:
+        is_void = run and run.status == "stopped" and not choice.join and _untouched(scheduler)
+        if run is not None and not (choice.restart or is_void):
             if choice.run_id in (None, run.id) and run.status != "finished":
                 return _resumed(scheduler, run, choice, signature, targets)
             if choice.run_id and (choice.run_id == run.id or scheduler.get(PAST, choice.run_id)):
@@ -57,6 +59,18 @@ def open_run(scheduler: Scheduler, choice: RunChoice, targets: list[str]) -> Run
         if scheduler.begin(new):
             return new
         choice = RunChoice(choice.run_id, arguments=choice.arguments)  # Another worker was first.
+
+
+def abandon_if_untouched(scheduler: Scheduler) -> None:
+    """So that a run which a mistake ended at once does not block the corrected command."""
+    with suppress(SchedulerError):
+        if _untouched(scheduler):
+            scheduler.set_status("stopped")
+
+
+def _untouched(scheduler: Scheduler) -> bool:
+    seen = scheduler.overview()
+    return not (seen.workers or seen.waiting or seen.leased or read_counts(scheduler))
 
 
 def _resumed(
