@@ -140,3 +140,11 @@ def test_shell_completion_lists_commands():
         "COMP_CWORD": "1",
     }
     assert fetchman2(env=os.environ | variables).stdout.split() == ["plain,status", "plain,stop"]
+
+
+def test_the_sample_crawls_the_shop_with_two_workers(demo_url):
+    sample = ROOT / "samples" / "books.py"
+    done = fetchman2("run", sample, "-a", f"url={demo_url}", "-o", "books.csv", "--workers", 2)
+    rows = Path("books.csv").read_text().splitlines()
+    assert (len(rows), len(done.stderr.splitlines())) == (31, 2)
+    assert f"A Short History of Bridges,15.13,{demo_url}book/1" in rows
