@@ -1,4 +1,5 @@
 from .downloader.contract import Downloader as Downloader
+from .downloader.contract import ProxyError as ProxyError
 from .downloader.curl import CurlDownloader as CurlDownloader
 from .errors import DownloadError as DownloadError
 from .errors import DownloadTimeout as DownloadTimeout
@@ -26,6 +27,8 @@ from .pipeline.contract import Store as Store
 from .pipeline.contract import Written as Written
 from .pipeline.contract import item_key as item_key
 from .pipeline.contract import pipeItem as pipeItem
+from .pipeline.files import FilesPipeline as FilesPipeline
+from .pipeline.files import ImagesPipeline as ImagesPipeline
 from .pipeline.formats import ConsolePipeline as ConsolePipeline
 from .pipeline.formats import CsvStore as CsvStore
 from .pipeline.formats import JsonLinesStore as JsonLinesStore
@@ -45,5 +48,10 @@ from .stores.parquet import ParquetStore as ParquetStore
 from .stores.redis import RedisStore as RedisStore
 from .stores.s3 import S3Store as S3Store
 from .stores.sql import SqlStore as SqlStore
+from .transports.browser import BrowserDownloader as BrowserDownloader
+from .transports.grequests import RequestsDownLoader as RequestsDownLoader
+from .transports.impersonate import ImpersonateDownloader as ImpersonateDownloader
+from .web.filenames import file_name_for as file_name_for
 from .web.request import Request as Request
 from .web.response import Response as Response
+from .web.response import SavedFile as SavedFile

@@ -16,6 +16,7 @@ from fetchman2.spider.admission import Admission
 from fetchman2.spider.features import feature_hooks, stand_in_downloader
 from fetchman2.spider.hooks import Hooks
 from fetchman2.spider.link import Lapsed
+from fetchman2.spider.seeder import before_any_page
 from fetchman2.spider.settings import Settings
 from fetchman2.spider.task import current_task
 from fetchman2.spider.watchdog import Watchdog
@@ -163,9 +164,10 @@ class Crawl:
 
     def fetch(self, request: Request) -> Response:
         task = current_task.get()
+        if before_any_page.get():
+            request = request.replace(start=True)
         with task.off_the_clock() if task else nullcontext():
-            # Outside a callback no page has had a say, so the URL is one that the user named.
-            return self.worker.fetcher.fetch(request if task else request.replace(start=True))
+            return self.worker.fetcher.fetch(request)
 
     def report_failure(self, kind: str, message: str) -> None:
         self._logged[kind] += 1

@@ -1,6 +1,7 @@
 """Feeds the start requests to the queue. One worker does it; another starts over if it dies."""
 
 from collections.abc import Iterable
+from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 import gevent
@@ -15,13 +16,20 @@ if TYPE_CHECKING:
 SEEDS_PER_COMMIT = 1000
 ENOUGH_WAITING = 100_000
 
+# True in `start_requests` and `login`, where the URL of a `self.fetch` is one that the user named.
+before_any_page = ContextVar("before_any_page", default=False)
+
 
 def seed(worker: "Worker") -> None:
     link = worker.link
     link.hold("seed")
     if link.grant.seeded:
         return
+    if worker.fetcher.logins:
+        worker.fetcher.logins.begin()
+    before_any_page.set(True)
     _feed(worker, (request.replace(start=True) for request in worker.crawl.processor.seeds()))
+    before_any_page.set(False)
     for last_requests in worker.crawl.hooks.last_requests:
         link.sync()
         while link.grant.waiting or (left := link.scheduler.overview()).waiting or left.leased:
