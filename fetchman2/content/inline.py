@@ -17,7 +17,7 @@ _SPACES = re.compile(r"\s+")
 _SPECIAL = re.compile(r"[\\`*\[\]<{]|&(?=#?\w*(?:;|$))|(?<![^\W_])_|_(?![^\W_])|[|~]")
 # Where Python-Markdown knows no backslash escape.
 _ENTITIES = {"<": "&lt;", "&": "&amp;", "~": "&#126;", "|": "&#124;", "=": "&#61;", ":": "&#58;"}
-_BLOCK_START = re.compile(r"^(?:\d+(?=[.)](?: |$)))?([#>+=:-]|(?<=\d)[.)]|!(?=!!))")
+_BLOCK_START = re.compile(r"^(?:\d+(?=[.)](?: |$)))?([#>+=:]|-(?!\d)|(?<=\d)[.)]|!(?=!!))")
 _SCHEME = re.compile(r"([a-z][a-z0-9+.-]*):", re.IGNORECASE)
 _RUNS_CODE = ("javascript", "vbscript", "data")
 _UNSAFE_IN_URL = re.compile(r"""[\x00-\x20\x7f()<>"'`\\|*{}]|\s|&(?=#?\w+;)""")

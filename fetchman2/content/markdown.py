@@ -16,6 +16,7 @@ _LANGUAGE = re.compile(r"(?:^|\s)(?:language|lang|highlight)-([\w+#-]+)", re.ASC
 # Every line repeats its indentation, and every row its spans, so both need a bound.
 _DEEPEST = 16
 _WIDEST_SPAN = 32
+_LAST_HASH = re.compile(r"(?<!^\\)#$")  # It would be taken for the heading's closing mark.
 _SEPARATOR = "<!-- -->"
 
 
@@ -52,6 +53,11 @@ class _Writer:
         self.last_was_text = False
         self.blocks_in_item = 0
 
+    @property
+    def _on_one_line(self) -> bool:
+        """Headings and cells can hold no blocks."""
+        return self.cell or self.heading is not None
+
     def write(self, root: Element) -> str:
         walk = etree.iterwalk(root, ("start", "end", "comment", "pi"))
         for event, element in walk:
@@ -86,13 +92,13 @@ class _Writer:
             self._keep_targets(element.iter("*"))
             self._code_block(element)
             return False
-        if tag == "table" and not self.cell and (rows := _rows(element)):
+        if tag == "table" and not self._on_one_line and (rows := _rows(element)):
             self._table(element, rows)
             return False
         self._keep_targets([element])
         if tag in INLINE:
             self.line.open(element)
-        elif self.cell or self.heading is not None:
+        elif self._on_one_line:
             pass
         elif tag in HEADINGS:
             self.heading = element
@@ -101,8 +107,15 @@ class _Writer:
         elif tag == "hr":
             self._put(["***"])
         elif tag in ("li", "blockquote") and len(self.levels) < _DEEPEST:
+            if tag == "blockquote":
+                self._begin_item()
             self.levels.append(self._level(element))
         return True
+
+    def _begin_item(self) -> None:
+        """Python-Markdown misreads a table or a quotation on the line of a list marker."""
+        if self.levels and not self.levels[-1].begun and self.levels[-1].element.tag == "li":
+            self._put([_SEPARATOR])
 
     def _level(self, element: Element) -> _Level:
         if element.tag == "blockquote":
@@ -111,6 +124,9 @@ class _Writer:
         if self.numbers and (number := self.numbers[-1]) is not None:
             marker, self.numbers[-1] = f"{number}. ", number + 1
         # Python-Markdown nests by four spaces, and CommonMark by the marker's width.
+        # Only indented code shows the difference.
+        if element.find(".//pre") is not None:
+            marker = marker.ljust(4)
         return _Level(element, marker, " " * max(4, len(marker)))
 
     def _close(self, element: Element) -> None:
@@ -121,11 +137,11 @@ class _Writer:
             if element is self.heading:
                 self.heading = None
                 if text := self.line.take(" "):
-                    self._put([f"{'#' * int(tag[1])} {re.sub('#$', '&#35;', text)}"])
+                    self._put(["#" * int(tag[1]) + " " + _LAST_HASH.sub("&#35;", text)])
             self._flush()
             if self.levels and self.levels[-1].element is element:
                 self.levels.pop()
-            elif tag in _LISTS and self.heading is None and not self.cell:
+            elif tag in _LISTS and not self._on_one_line:
                 self.numbers.pop()
 
     def _keep_targets(self, elements: Iterable[Element]) -> None:
@@ -163,12 +179,13 @@ class _Writer:
         last = self.last_levels
         return (
             len(last) == len(self.levels)
+            and last[-1].element.tag == "li"
             and last[-1].element.getparent() is item.element.getparent()
         )
 
     def _code_block(self, element: Element) -> None:
         code = _text_of(element).lstrip("\n").rstrip()
-        if self.heading is not None or self.cell:
+        if self._on_one_line:
             self.line.add_code(code)
             return
         if not code:
@@ -212,8 +229,7 @@ class _Writer:
         header += [""] * (width - len(header))
         if targets := self.line.take_targets():
             self._put([targets])
-        elif self.levels and not self.levels[-1].begun:
-            self._put([_SEPARATOR])
+        self._begin_item()
         self._put([f"| {' | '.join(row)} |" for row in [header, ["---"] * width, *grid]])
 
     def _cell(self, cell: Element) -> str:
