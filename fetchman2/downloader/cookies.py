@@ -23,6 +23,7 @@ class Cookie(NamedTuple):
     secure: bool = False
     expires: float = 0.0  # 0: with the run.
     origin: str = ""  # A cookie that the user gave is a credential, and stays with its origin.
+    http_only: bool = False
 
 
 class SharedState(Protocol):
@@ -47,7 +48,7 @@ class CookieJar:
             for cookie in self.cookies_for(url, session)
         )
 
-    def cookies_for(self, url: str, session: str = "") -> list[Cookie]:
+    def cookies_for(self, url: str, session: str = "", *, any_path: bool = False) -> list[Cookie]:
         """What a request to this URL carries, longest path first."""
         host, origin, path, now = urls.host_of(url), urls.origin_of(url), _path_of(url), time.time()
         found = [
@@ -55,7 +56,7 @@ class CookieJar:
             for domain in _domains_of(host)
             for cookie in self._cookies(_space(session, domain)).values()
             if (domain == host or not cookie.host_only)
-            and _path_matches(cookie.path, path)
+            and (any_path or _path_matches(cookie.path, path))
             and (not cookie.secure or url.startswith("https"))
             and (not cookie.expires or cookie.expires > now)
             and cookie.origin in ("", origin)
@@ -82,7 +83,7 @@ class CookieJar:
         if cookie.expires and cookie.expires <= time.time():
             if cookies.pop(key, None):
                 self._state.share(space, key, None)
-        elif cookies.get(key) != cookie:
+        elif _is_news(cookie, cookies.get(key)):
             cookies[key] = cookie
             self._state.share(space, key, pack(list(cookie)))
             if len(cookies) > MAX_COOKIES_PER_DOMAIN:
@@ -105,6 +106,33 @@ class CookieJar:
         return cookies
 
 
+def _is_news(cookie: Cookie, known: Cookie | None) -> bool:
+    """Many sites renew a lifetime with every page. That is worth sharing only now and then."""
+    if known is None or known._replace(expires=cookie.expires) != cookie:
+        return True
+    return abs(cookie.expires - known.expires) > max(known.expires - time.time(), 0) / 100
+
+
+def merged_cookies(older: str, newer: str) -> str:
+    """Two Cookie headers as one."""
+    return "; ".join(filter(None, [older and cookies_except(older, newer), newer]))
+
+
+def cookies_except(header: str, other: str) -> str:
+    """The cookies of one header whose names the other lacks."""
+    names = {pair.partition("=")[0] for pair in other.split("; ")}
+    pairs = (pair.strip() for pair in header.split(";"))
+    return "; ".join(pair for pair in pairs if pair and pair.partition("=")[0] not in names)
+
+
+def is_same_site(url: str, other: str) -> bool:
+    first, second = (
+        (not _is_address(host) and _suffix_list().privatesuffix(host)) or host
+        for host in (urls.host_of(url), urls.host_of(other))
+    )
+    return bool(first == second)
+
+
 def parse_set_cookie(header: str, url: str) -> Cookie | None:
     """None for a cookie that a browser would refuse from this URL."""
     pair, *parts = header.split(";")
@@ -122,8 +150,8 @@ def parse_set_cookie(header: str, url: str) -> Cookie | None:
     if not path.startswith("/"):
         path = _path_of(url).rpartition("/")[0] or "/"
     return Cookie(
-        name.strip(), value.strip(), domain or host, path, not domain, "secure" in attributes,
-        _expiry(attributes),
+        name.strip(" \t"), value.strip(" \t"), domain or host, path, not domain,
+        "secure" in attributes, _expiry(attributes), http_only="httponly" in attributes,
     )  # fmt: skip
 
 
@@ -153,9 +181,13 @@ def _path_matches(scope: str, path: str) -> bool:
 def _domains_of(host: str) -> Iterator[str]:
     """The host and the domains above it. An address has none above it."""
     yield host
-    if not (host.endswith("]") or host.rpartition(".")[2].isdigit()):
+    if not _is_address(host):
         while host := host.partition(".")[2]:
             yield host
+
+
+def _is_address(host: str) -> bool:
+    return host.endswith("]") or host.rpartition(".")[2].isdigit()
 
 
 @lru_cache(maxsize=1)

@@ -1,41 +1,24 @@
 """The default downloader: libcurl's multi interface, driven by gevent's loop."""
 
-import os
 import socket
-from functools import lru_cache
+import time
 from typing import Any
 
 import gevent
 import pycurl
 from gevent.hub import Waiter
 
-from fetchman2.downloader.guard import is_private, private_address_refusal
-from fetchman2.errors import DownloadError, DownloadTimeout, Refused, RequestError
+from fetchman2.downloader import libcurl
+from fetchman2.downloader.body import Body
+from fetchman2.downloader.guard import check_name, is_private, private_address_refusal
+from fetchman2.errors import DownloadError, FetchmanError, Retry
+from fetchman2.lazy import load
 from fetchman2.web import urls
-from fetchman2.web.headers import Headers
 from fetchman2.web.request import Request
 from fetchman2.web.response import Response
 
 MAX_IDLE_CONNECTIONS = 256
-_NEVER_SENT = {
-    pycurl.E_COULDNT_RESOLVE_PROXY,
-    pycurl.E_COULDNT_RESOLVE_HOST,
-    pycurl.E_COULDNT_CONNECT,
-    pycurl.E_SSL_CONNECT_ERROR,
-    pycurl.E_PEER_FAILED_VERIFICATION,
-}
-_PERMANENT = {
-    pycurl.E_URL_MALFORMAT,
-    pycurl.E_PEER_FAILED_VERIFICATION,
-    pycurl.E_SSL_CACERT_BADFILE,
-}
-
-
-@lru_cache(maxsize=1)
-def default_ca_file() -> str:
-    import certifi
-
-    return os.environ.get("SSL_CERT_FILE") or certifi.where()
+MAX_ODD_ORIGINS = 10_000
 
 
 class _Transfer:
@@ -43,22 +26,18 @@ class _Transfer:
 
     request: Request
     waiter: Waiter
+    body: Body
 
     def __init__(self) -> None:
         self.curl: Any = pycurl.Curl()
         self.curl.transfer = self
         self.header_lines: list[bytes] = []
-        self.chunks: list[bytes] = []
-        self.refusal: RequestError | None = None
-        self._room = self._sends = 0
+        self.refusal: FetchmanError | None = None
+        self._sends = 0
         self._configured: tuple[Any, ...] = ()
         for option, value in (
-            (pycurl.PROTOCOLS, pycurl.PROTO_HTTP | pycurl.PROTO_HTTPS),
-            (pycurl.NOSIGNAL, 1),
-            (pycurl.ACCEPT_ENCODING, ""),
+            *libcurl.FIXED_OPTIONS,
             (pycurl.PIPEWAIT, 1),  # Share an HTTP/2 connection rather than open another.
-            (pycurl.BUFFERSIZE, 128 * 1024),
-            (pycurl.NOPROXY, ""),
             (pycurl.HEADERFUNCTION, self.header_lines.append),
             (pycurl.WRITEFUNCTION, self._receive),
             (pycurl.OPENSOCKETFUNCTION, self._open_socket),
@@ -66,46 +45,32 @@ class _Transfer:
             self.curl.setopt(option, value)
 
     def prepare(self, request: Request) -> None:
-        self.request, self.refusal, self._sends = request, None, 0
-        self._room = request.max_size or 1 << 62
+        self.request, self.body, self.refusal, self._sends = request, Body(request), None, 0
         setopt = self.curl.setopt
         setopt(pycurl.URL, request.url)
-        headers = request.headers.pairs()
         wanted = (
-            headers, request.method, request.body, request.timeout, request.proxy,
+            request.headers.pairs(), request.method, request.body, request.timeout, request.proxy,
             request.ca_file, request.idempotent,
         )  # fmt: skip
-        if wanted == self._configured:
-            return
-        self._configured = wanted
-        lines = [f"{name}: {value}" if value else f"{name};" for name, value in headers]
-        # An empty value keeps libcurl from making up a header of its own.
-        lines += [f"{name}:" for name in ("Expect", "Content-Type") if name not in request.headers]
-        setopt(pycurl.HTTPHEADER, [line.encode() for line in lines])
-        setopt(pycurl.TIMEOUT_MS, max(1, int(request.timeout * 1000)) if request.timeout else 0)
-        setopt(pycurl.PROXY, request.proxy or "")
-        setopt(pycurl.CAINFO, request.ca_file or default_ca_file())
-        setopt(pycurl.HTTPGET, 1)
-        setopt(pycurl.NOBODY, request.method == "HEAD")
-        if request.body or request.method in ("POST", "PUT", "PATCH"):
-            setopt(pycurl.POSTFIELDS, request.body)
-        setopt(pycurl.CUSTOMREQUEST, request.method)
-        setopt(pycurl.PREREQFUNCTION, None if request.safe_to_repeat else self._send_once)
+        if wanted != self._configured:
+            self._configured = wanted
+            for option, value in libcurl.options_for(request):
+                setopt(option, value)
+            setopt(pycurl.PREREQFUNCTION, None if request.safe_to_repeat else self._send_once)
 
     def _receive(self, chunk: bytes) -> int | None:
-        self._room -= len(chunk)
-        if self._room < 0:
-            limit = self.request.max_size
-            self.refusal = Refused("max_size", f"The body is larger than max_size ({limit} bytes)")
+        try:
+            self.body.write(chunk)
+        except FetchmanError as refusal:
+            self.refusal = refusal.with_traceback(None)
             return 0
-        self.chunks.append(chunk)
         return None
 
     def _open_socket(self, _purpose: int, target: Any) -> Any:
         # Checked here, after the name is resolved, so that DNS cannot answer twice differently.
         address, request = target.addr[0], self.request
         if not (request.may_be_private or request.proxy) and is_private(address):
-            self.refusal = private_address_refusal(urls.host_of(request.url), address)
+            self.refusal = private_address_refusal(request, address)
             return pycurl.SOCKET_BAD
         try:
             return socket.SocketType(target.family, target.socktype, target.protocol)
@@ -119,24 +84,10 @@ class _Transfer:
             self.refusal = DownloadError("The connection closed before an answer came")
         return int(self._sends > 1)
 
-    def response(self) -> Response:
-        lines = self.header_lines
-        # A proxy's answer and interim ones (100, 103) come first, each with headers of its own.
-        for index in range(len(lines) - 2, 1, -1):
-            if len(lines[index - 1]) <= 2 and lines[index].startswith(b"HTTP/"):
-                lines = lines[index:]
-                break
-        status = self.curl.getinfo(pycurl.RESPONSE_CODE)
-        return Response(self.request, status, Headers.from_lines(lines[1:]), b"".join(self.chunks))
-
-    def error(self, code: int, message: str) -> RequestError:
-        if self.refusal:
-            return self.refusal
-        sent = code not in _NEVER_SENT and self.curl.getinfo(pycurl.REQUEST_SIZE) > 0
-        if code == pycurl.E_OPERATION_TIMEDOUT:
-            return DownloadTimeout(f"No whole answer within {self.request.timeout:g} s", sent=sent)
-        return DownloadError(
-            message or f"libcurl error {code}", sent=sent, permanent=code in _PERMANENT
+    def error(self, code: int, message: str) -> FetchmanError:
+        refusal, self.refusal = self.refusal, None
+        return refusal or libcurl.error_for(
+            self.curl, self.request, code, message, self.header_lines, self.body
         )
 
 
@@ -147,24 +98,66 @@ class CurlDownloader:
         self._watchers: dict[int, Any] = {}
         self._timer: Any = None
         self._running = 0
+        self._odd_origins: set[str] = set()
 
     def download(self, request: Request) -> Response:
-        multi = self._multi or self._open()
+        if request.proxy:
+            check_name(request)
+        if self._odd_origins and urls.origin_of(request.url) in self._odd_origins:
+            return self._download_leniently(request)
         transfer = self._idle.pop() if self._idle else _Transfer()
+        multi = self._start(transfer, request)
+        try:
+            if failure := transfer.waiter.get():
+                self._note_odd_answer(request, *failure)
+                raise transfer.error(*failure)
+            return libcurl.response_of(
+                transfer.curl, request, transfer.header_lines, transfer.body.content()
+            )
+        finally:
+            self._stop(transfer, multi)
+            self._idle.append(transfer)
+
+    def _start(self, transfer: _Transfer, request: Request) -> Any:
+        multi = self._multi or self._open()
         transfer.prepare(request)
         transfer.waiter = Waiter()
         multi.add_handle(transfer.curl)
         self._running += 1
+        return multi
+
+    def _stop(self, transfer: _Transfer, multi: Any) -> None:
+        multi.remove_handle(transfer.curl)
+        self._running -= 1
+        transfer.header_lines.clear()
+        del transfer.body
+
+    def _note_odd_answer(self, request: Request, code: int, message: str) -> None:
+        """libcurl gives up on some headers that browsers pass over."""
+        if libcurl.is_odd_header(code, message):
+            if len(self._odd_origins) >= MAX_ODD_ORIGINS:
+                self._odd_origins.clear()
+            self._odd_origins.add(urls.origin_of(request.url))
+            if request.safe_to_repeat:
+                raise Retry(message or "a very long header line", free=True)
+
+    def _download_leniently(self, request: Request) -> Response:
+        transfer, began = _Transfer(), time.monotonic()
+        transfer.curl.setopt(pycurl.CONNECT_ONLY, 1)
+        transfer.curl.setopt(pycurl.HTTPPROXYTUNNEL, 1)
+        transfer.curl.setopt(pycurl.HTTP_VERSION, pycurl.CURL_HTTP_VERSION_1_1)
+        transfer.curl.setopt(pycurl.PIPEWAIT, 0)
+        multi = self._start(transfer, request)
         try:
             if failure := transfer.waiter.get():
                 raise transfer.error(*failure)
-            return transfer.response()
+            left = request.timeout and max(request.timeout - (time.monotonic() - began), 0.001)
+            exchange = load("fetchman2.downloader.lenient:exchange")
+            response: Response = exchange(transfer.curl, request, left)
+            return response
         finally:
-            multi.remove_handle(transfer.curl)
-            self._running -= 1
-            transfer.header_lines.clear()
-            transfer.chunks.clear()
-            self._idle.append(transfer)
+            self._stop(transfer, multi)
+            transfer.curl.close()
 
     def _open(self) -> Any:
         self._loop = gevent.get_hub().loop
@@ -204,6 +197,7 @@ class CurlDownloader:
         for transfer in self._idle:
             transfer.curl.close()
         self._idle.clear()
+        self._odd_origins.clear()
         if self._multi is not None:
             self._multi.close()
             self._multi = None

@@ -1,8 +1,14 @@
 """Keeps a crawled page from leading to the crawler's own network."""
 
+import socket
+from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
-from fetchman2.errors import Refused
+import gevent.socket
+
+from fetchman2.errors import DownloadError, Refused
+from fetchman2.web import urls
+from fetchman2.web.request import Request
 
 _NAT64 = ip_network("64:ff9b::/96")
 
@@ -13,11 +19,40 @@ def is_private(address: str) -> bool:
     if isinstance(ip, IPv6Address):  # These forms carry an IPv4 address inside.
         nat64 = IPv4Address(ip.packed[-4:]) if ip in _NAT64 else None
         ip = ip.ipv4_mapped or ip.sixtofour or nat64 or ip
+        if isinstance(ip, IPv6Address) and (ip.is_site_local or ip.is_reserved):
+            return True
     return not ip.is_global or ip.is_multicast
 
 
-def private_address_refusal(host: str, address: str) -> Refused:
+def private_address_refusal(request: Request, address: str) -> Refused:
+    host = urls.host_of(request.url)
     return Refused(
         "private_address",
         f"{host} is at the private address {address}. To crawl it, name it in allowed_domains.",
     )
+
+
+def check_name(request: Request) -> None:
+    """All that can be checked when a proxy resolves the name: addresses and localhost."""
+    host = urls.host_of(request.url).strip("[]")
+    is_local = host.rpartition(".")[2] == "localhost"
+    with suppress(ValueError):
+        is_local = is_local or is_private(host)
+    if is_local and not request.may_be_private:
+        raise private_address_refusal(request, host)
+
+
+def checked_addresses(request: Request) -> list[str]:
+    """The public addresses to which a direct request must keep; none if it need not."""
+    check_name(request)
+    if request.may_be_private or request.proxy:
+        return []
+    host = urls.host_of(request.url).strip("[]")
+    try:
+        found = gevent.socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError) as error:
+        raise DownloadError(f"Could not resolve host: {host} ({error})", sent=False) from None
+    addresses = [address[0] for *_, address in found]
+    for address in filter(is_private, addresses):
+        raise private_address_refusal(request, address)
+    return addresses

@@ -13,20 +13,24 @@ REDIRECT_STATUSES = frozenset({301, 302, 303, 307, 308})
 _BODY_HEADER = re.compile("(?i)content-")
 
 
+def is_redirect(response: Response) -> bool:
+    return response.status_code in REDIRECT_STATUSES and "location" in response.headers
+
+
 def next_hop(request: Request, response: Response, max_redirects: int) -> Request | None:
     """The request that this answer leads to, or None if it is no redirect to follow."""
-    status = response.status_code
-    if status not in REDIRECT_STATUSES or not request.allow_redirects:
+    if not (is_redirect(response) and request.allow_redirects):
         return None
-    if not (locations := response.headers.getall("location")):
-        return None
+    status, locations = response.status_code, response.headers.getall("location")
     if len(request.chain) >= max_redirects:
         raise Refused("max_redirects", f"More than {max_redirects} redirects")
     # The bytes are escaped as they came: their encoding is the server's own affair.
     target = urls.join(request.url, quote(locations[0], punctuation + " ", "latin-1", "replace"))
     if type(target) is urls.DeadLink:
         raise Refused("bad_redirect", f"It redirects to {target[:200]!r}, which is no http(s) URL")
-    target = urls.split_credentials(target.partition("#")[0])[0]
+    target, _, fragment = urls.split_credentials(target)[0].partition("#")
+    if request.render and (fragment := fragment or request.url.partition("#")[2]):
+        target += f"#{fragment}"
 
     hop = request.replace(url=target, chain=(*request.chain, request.url))
     hop.required = request.start if request.required is None else request.required

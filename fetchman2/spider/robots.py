@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Callable
 from typing import NamedTuple
 
+from fetchman2.downloader.contract import ProxyError
 from fetchman2.downloader.robots import MAX_ROBOTS_BYTES, RobotsRules
 from fetchman2.errors import DownloadError, Refused
 from fetchman2.packing import pack, unpack
@@ -73,6 +74,8 @@ class Robots:
             expires = self._link.now() + LIFETIME
             self._store(origin, Stored(expires, zlib.compress(content)))
             return self._remember(origin, expires, content)
+        except ProxyError:  # It says nothing of the site.
+            raise
         except DownloadError as error:
             self._defer(origin, str(error), tries=0 if error.permanent else self._settings.retries)
             return None

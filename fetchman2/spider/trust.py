@@ -7,6 +7,7 @@ from fetchman2.web import urls
 from fetchman2.web.request import Request
 
 NAMED = "named"  # The state space of the start requests' hosts and origins.
+ANONYMOUS = "\0"  # A session whose name begins with this gets no credentials.
 MAX_CACHED = 50_000
 
 
@@ -28,8 +29,16 @@ class Trust:
         return request.start or host in self._processor.named_hosts or self._is_named(host)
 
     def may_have_credentials(self, request: Request) -> bool:
+        if request.session.startswith(ANONYMOUS):
+            return False
         origin = urls.origin_of(request.url)
         return request.start or origin in self._origins or self._is_named(origin)
+
+    def name_host(self, request: Request) -> None:
+        """The user's code fetches this URL, perhaps before any start request is queued."""
+        if not self._cache.get(host := urls.host_of(request.url)):
+            self._cache[host] = True
+            self._link.batch.changes.append(Change("add", NAMED, host))
 
     def _is_named(self, name: str) -> bool:
         if (named := self._cache.get(name)) is None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from functools import lru_cache
-from typing import Self
+from typing import Any, Self
 
 from fetchman2.errors import UsageError
 
@@ -19,6 +19,14 @@ def is_credential(name: str) -> bool:
 
 def is_token(text: str) -> bool:
     return _TOKEN.fullmatch(text) is not None
+
+
+def wire_form(text: str) -> bytes:
+    """Latin-1, so that a received value, such as a cookie, goes back as the bytes that came."""
+    try:
+        return text.encode("latin-1")
+    except UnicodeEncodeError:
+        return text.encode(errors="replace")
 
 
 class Headers(MutableMapping[str, str]):
@@ -51,6 +59,10 @@ class Headers(MutableMapping[str, str]):
     def add(self, name: str, value: str) -> None:
         key = name.lower()
         self._fields[key] = (*self._fields.get(key, (name,)), _checked(name, value))
+
+    def get(self, name: str, default: Any = None) -> Any:
+        field = self._fields.get(name.lower())
+        return ", ".join(field[1:]) if field else default
 
     def getall(self, name: str) -> list[str]:
         return list(self._fields.get(name.lower(), ())[1:])

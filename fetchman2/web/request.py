@@ -1,5 +1,6 @@
 """A request: what to fetch and who handles the answer. It is plain data, so it can be queued."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from hashlib import blake2b
@@ -11,7 +12,12 @@ import msgspec
 from fetchman2.errors import UsageError
 from fetchman2.packing import pack, unpack
 from fetchman2.web import urls
+from fetchman2.web.filenames import destination
 from fetchman2.web.headers import Headers, is_token
+from fetchman2.web.rendering import checked_render
+
+if TYPE_CHECKING:
+    from fetchman2.downloader.sink import Sink
 
 Callback = Callable[..., Any] | str
 Fields = Mapping[str, Any] | Iterable[tuple[str, Any]]
@@ -20,7 +26,7 @@ MAX_PRIORITY = 10**12
 IDEMPOTENT_METHODS = frozenset({"GET", "HEAD", "OPTIONS", "PUT", "DELETE", "TRACE"})
 # A request with none of these is identified by its URL alone.
 IDENTITY_FIELDS = frozenset(
-    {"method", "body", "headers", "session", "render", "key", "duplicate_remove"}
+    {"method", "body", "headers", "session", "render", "save_to", "key", "duplicate_remove"}
 )
 
 
@@ -51,11 +57,14 @@ class Request:
     required: bool | None = None
     idempotent: bool | None = None
     obey_robots: bool = True  # False for a service's own API, such as Common Crawl's.
+    save_to: str | None = None
+    allow_partial: bool = False
 
     # Set by the engine.
     depth: int = 0
     start: bool = False  # The user named this URL, so its host is trusted.
     pushed: bool = False  # It came from outside the fleet, and has yet to be admitted.
+    probe: bool = False  # Only asks whether a page that is no longer linked still exists.
     chain: tuple[str, ...] = ()  # The URLs that redirected here, first to last.
     attempts: int = 0
     free_attempts: int = 0
@@ -65,6 +74,7 @@ class Request:
     # Set on the copy that a downloader gets.
     ca_file: str | None = None
     may_be_private: bool = False
+    sink: "Sink | None" = None  # Where the body of a request with `save_to` may be streamed.
 
     # Made on first use.
     headers: Headers
@@ -96,12 +106,17 @@ class Request:
         required: bool | None = None,
         idempotent: bool | None = None,
         max_size: int | None = None,
+        save_to: str | os.PathLike[str] | None = None,
+        allow_partial: bool = False,
+        obey_robots: bool = True,
     ) -> None:
         if type(url) is not urls.DeadLink:
             url, credentials = urls.split_credentials(_with_params(urls.parse(url), params))
             auth = auth or credentials
             if not render:  # Only a browser has a use for the fragment.
                 url = url.partition("#")[0]
+            if save_to is not None:
+                self.save_to = destination(save_to, url)
         self.url = url
         if headers:
             self.headers = Headers(headers)
@@ -122,6 +137,10 @@ class Request:
             self.allow_redirects = False
         if not duplicate_remove:
             self.duplicate_remove = False
+        if allow_partial:
+            self.allow_partial = True
+        if not obey_robots:
+            self.obey_robots = False
         if auth is not None and not (isinstance(auth, tuple | list) and len(auth) == 2):
             raise UsageError("auth must be (user, password).")
         optional = {
@@ -129,9 +148,9 @@ class Request:
             "errback": errback,
             "timeout": timeout,
             "auth": auth,
-            "proxy": proxy,
+            "proxy": urls.parse_proxy(proxy) if proxy else None,
             "session": session or None,
-            "render": render or None,
+            "render": checked_render(render) if render else None,
             "downloader": downloader,
             "key": None if key is None else str(key),
             "required": required,
@@ -187,12 +206,13 @@ class Request:
             self.headers.get("Range", "").encode(),
             self.session.encode(),
             pack(self.render) if self.render else b"",
+            os.fsencode(self.save_to or ""),
         )
         return digest(url, *details) if any(details) else digest(url)
 
     def _canonical_body(self) -> bytes:
         if "json" in self.headers.get("Content-Type", ""):
-            with suppress(msgspec.DecodeError, ValueError):
+            with suppress(msgspec.DecodeError, ValueError, RecursionError):
                 return msgspec.json.encode(msgspec.json.decode(self.body), order="sorted")
         return self.body
 

@@ -4,11 +4,11 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from frostwork import encoding as encodings
 
-from fetchman2.errors import HttpError
+from fetchman2.errors import HttpError, Refused
 from fetchman2.lazy import load
 from fetchman2.web import urls
 from fetchman2.web.headers import Headers
@@ -33,7 +33,15 @@ def _read_content_type(value: str) -> tuple[str, str | None, bool]:
     return media_type, charset[1] if charset else None, is_xml
 
 
+class SavedFile(NamedTuple):
+    path: str
+    size: int
+    sha256: str
+
+
 class Response:
+    file: SavedFile | None = None  # For `save_to`. Then `content` is only the body's beginning.
+    truncated = False  # The body broke off, and the request had `allow_partial`.
     throttled = False  # Set in an `after_download` hook to have this answer treated as a 429.
     scan_plan: ScanPlan | None = None  # The engine shares one among a callback's pages.
     _tree: "PageSelector | None" = None
@@ -72,7 +80,10 @@ class Response:
         return encodings.decode(self.content, self.encoding).removeprefix("\ufeff")
 
     def json(self) -> Any:
-        return json.loads(self.text)
+        try:
+            return json.loads(self.text)
+        except RecursionError:
+            raise Refused("max_nesting", "The JSON is nested too deeply") from None
 
     @property
     def m_response(self) -> "Response":
@@ -141,9 +152,28 @@ class Response:
         """The full URL of a link on this page."""
         if href is None:
             return urls.DeadLink()
-        codec = "utf-8" if href.isascii() else encodings.codec_name(self.encoding) or "utf-8"
-        codec = {"gbk": "gb18030", "utf-16-le": "utf-8", "utf-16-be": "utf-8"}.get(codec, codec)
+        codec = "utf-8" if href.isascii() else self.reply_codec
         return urls.join((self._bases or self._find_bases())[0], href, codec)
+
+    @property
+    def reply_codec(self) -> str:
+        """The codec in which a browser writes this page's queries and forms."""
+        codec = encodings.codec_name(self.encoding) or "utf-8"
+        is_unusable = codec.startswith("utf-16") or codec == "replacement"
+        return "utf-8" if is_unusable else "gb18030" if codec == "gbk" else codec
+
+    def form(
+        self,
+        data: Mapping[str, Any] | None = None,
+        *,
+        css: str | None = None,
+        click: str | bool = True,
+        **options: Any,
+    ) -> Request:
+        """Submit a form as a browser would, with `data` filled in. Takes Request's arguments."""
+        from fetchman2.web.forms import submission
+
+        return submission(self, data or {}, css, click, options)
 
     def follow(self, href: Any, callback: Callback | None = None, **options: Any) -> Request:
         """A request for a link, given as text or as a selector. Takes Request's arguments."""

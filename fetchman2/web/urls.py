@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from urllib.parse import quote, unquote
 
-from ada_url import join_url, normalize_url
+from ada_url import URL, join_url, normalize_url
 
 from fetchman2.errors import UsageError
 
@@ -36,6 +36,32 @@ def parse(url: str) -> str:
             "For a link found on a page, use response.follow(href)."
         )
     return normal
+
+
+def parse_proxy(text: str) -> str:
+    """A proxy's URL in normal form. `host:port` means HTTP; a SOCKS5 proxy resolves the names."""
+    scheme, _, address = str(text).strip().rpartition("://")
+    known = {
+        "": "http",
+        "http": "http",
+        "https": "https",
+        "socks5": "socks5h",
+        "socks5h": "socks5h",
+    }
+    try:
+        # Under a scheme that it does not know, the parser keeps even port 80 or 443.
+        parts = URL(f"proxy://{address}")
+        scheme = known[scheme.lower()]
+        if not parts.hostname or parts.pathname.strip("/") or parts.search or parts.hash:
+            raise ValueError
+    except (ValueError, KeyError):
+        raise UsageError(
+            "A proxy is written http://user:password@host:port, or with https:// or socks5://. "
+            "In a password, write @ / ? and # as %40 %2F %3F and %23."
+        ) from None
+    credentials = f"{parts.username}:{parts.password}@" if parts.username else ""
+    port = parts.port or {"http": 80, "https": 443}.get(scheme, 1080)
+    return f"{scheme}://{credentials}{parts.hostname}:{port}"
 
 
 def join(base: str, href: str, encoding: str = "utf-8") -> str:

@@ -1,0 +1,323 @@
+"""Runs the processor's `login` once for the fleet: before the crawl, and when it has lapsed.
+
+A login that returns quietly may still have failed, and public pages look logged-in either way.
+So logins count against the limit until there is proof that one has worked.
+"""
+
+import inspect
+import logging
+import re
+import secrets
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import Context, ContextVar
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import gevent
+from gevent.lock import Semaphore
+
+from fetchman2.downloader.redirects import is_redirect, next_hop
+from fetchman2.errors import Halt, Refused, RequestError, SchedulerError, UsageError
+from fetchman2.packing import pack, unpack
+from fetchman2.scheduler.contract import STATS, Permit
+from fetchman2.spider.failures import short_traceback, showable
+from fetchman2.spider.link import Link
+from fetchman2.spider.pacing import backoff
+from fetchman2.spider.robots import Later
+from fetchman2.spider.trust import ANONYMOUS
+from fetchman2.web import urls
+from fetchman2.web.headers import Headers
+from fetchman2.web.request import Request
+from fetchman2.web.response import Response
+
+if TYPE_CHECKING:
+    from fetchman2.spider.crawl import Crawl
+    from fetchman2.spider.fetcher import Fetcher
+
+log = logging.getLogger("fetchman2")
+LOGIN = "login"  # The role, and the state space.
+MAX_LOGINS = 3
+WITNESSES = 4
+_LOGIN_LIKE = re.compile(r"(?i)[/_-](log[-_]?[io]n|sign[-_]?in|auth|authorize|sso)(\.\w+)?/?$")
+# The answers that `login` or a probe has had so far. Their requests pass unchecked.
+_own_answers: ContextVar[list[Response] | None] = ContextVar("own_answers", default=None)
+
+
+class Account(NamedTuple):
+    """What the fleet knows of one login."""
+
+    attempts: int = 0
+    forgiven: int = 0  # The last attempt that is known to have worked, or that ended a run.
+    is_ready: bool = False
+
+
+def logins_for(crawl: "Crawl", link: Link, fetcher: "Fetcher") -> "Logins | None":
+    login = getattr(crawl.processor, "login", None)
+    parameters = inspect.signature(login).parameters if callable(login) else None
+    if parameters is not None:
+        needed = {name for name, p in parameters.items() if p.default is p.empty}
+        if needed <= {"session"}:  # Otherwise it is a callback that happens to have this name.
+            if inspect.isgeneratorfunction(login) or inspect.iscoroutinefunction(login):
+                raise UsageError("login must be a plain method: call self.fetch, and do not yield.")
+            return Logins(crawl, link, fetcher, per_session="session" in parameters)
+    if hasattr(crawl.processor, "logged_out"):
+        raise UsageError("logged_out needs a method login(self) or login(self, session).")
+    return None
+
+
+class Logins:
+    def __init__(self, crawl: "Crawl", link: Link, fetcher: "Fetcher", per_session: bool) -> None:
+        self._processor: Any = crawl.processor
+        self._settings = crawl.settings
+        self._link = link
+        self._fetcher = fetcher
+        self._per_session = per_session
+        self._logged_out: Callable[[Response], Any] = getattr(
+            crawl.processor, "logged_out", lambda response: response.status_code == 401
+        )
+        self._shared: dict[str, bytes] = {}
+        self._adopted: dict[str, bytes] = {}
+        self._lock = Semaphore()
+        self._renewing: str | None = None
+        self._halt: Halt | None = None
+        # By session and origin: the latest pages that looked logged-in, and under which attempt.
+        self._witnesses: defaultdict[tuple[str, str], deque[tuple[Request, int]]] = defaultdict(
+            lambda: deque(maxlen=WITNESSES)
+        )
+
+    def begin(self) -> None:
+        """Log in ahead of the start requests, which may need what it brings."""
+        while not self._per_session and not self._account("").is_ready:
+            try:
+                self._log_in_first("")
+            except Later as later:
+                gevent.sleep(later.delay)
+
+    def admit(self, request: Request, permit: Permit) -> int:
+        """The attempt under which the request is sent; 0 if it is one of the login's own."""
+        if _own_answers.get() is not None:
+            return 0
+        name = self._name_of(request)
+        account = self._account(name)
+        if account.is_ready and self._renewing != name and not self._halt:
+            return account.attempts
+        self._link.release(permit, used=False)  # The login needs the slot.
+        self._log_in_first(name)
+        raise Later
+
+    def review(self, response: Response, attempt: int) -> Response:
+        """Pass a good answer on. Otherwise log in, and have the request sent again."""
+        request = response.request
+        if (answers := _own_answers.get()) is not None:
+            answers.append(response)
+            return response
+        name, first = self._name_of(request), request.replace(url=(*request.chain, request.url)[0])
+        page, is_out = f"page/{first.fingerprint().hex()}", self._logged_out(response)
+        if not (is_out or self._leads_to_login(response)):
+            return self._accept(response, name, page, attempt)
+        if self._account(name).attempts == attempt or self._renewing == name:
+            with self._turn(name, lambda: self._account(name).attempts == attempt) as is_needed:
+                if is_needed and not self._renew(first, name, page):
+                    if is_out:
+                        raise Refused("logged_out", "It looks logged out, and no login helps")
+                    return self._accept(response, name, page, attempt)
+        if request.chain and response.status_code == 200:
+            # This is the login page. What is to be tried again is the page that led here.
+            self._remember_login_page(response)
+            return Response(request, 302, {"Location": first.url})
+        raise Later
+
+    def _accept(self, response: Response, name: str, page: str, attempt: int) -> Response:
+        request, account = response.request, self._account(name)
+        # An answer from before the latest login must not undo that login's cookies.
+        if account.attempts == attempt:
+            cookies = response.headers.getall("set-cookie")
+            self._fetcher.jar.receive(response.url, cookies, request.session)
+        if response.status_code == 200 and request.method == "GET" and not request.save_to:
+            if len(self._witnesses) > 10_000:
+                self._witnesses.clear()
+            self._witnesses_for(request).appendleft((request.replace(), attempt))
+        if page in self._shared and not is_redirect(response):  # It was logged out, and is not now.
+            self._share(page, None)
+            self._note_proof(name, attempt)
+        return response
+
+    def _note_proof(self, name: str, attempt: int) -> None:
+        self._share(f"worked/{name}", max(attempt, self._value(f"worked/{name}", 0)))
+
+    def _renew(self, request: Request, name: str, page: str) -> bool:
+        """Log in again; or return False if the page is at fault, and not the login."""
+        attempts = self._account(name).attempts
+        if page not in self._shared:
+            self._share(page, attempts)
+        else:
+            has_stopped_a_run = attempts - self._value(page, 0) >= 2 * MAX_LOGINS - 1
+            if self._is_logged_in(request, name) or (has_stopped_a_run and self._left(name) <= 0):
+                self._share(page, None)
+                return False
+        self._log_in(name, f"{request!r} still looks logged out")
+        return True
+
+    def _is_logged_in(self, request: Request, name: str) -> bool:
+        """Whether a page that strangers cannot see is still shown to us."""
+        for witness, attempt in list(self._witnesses_for(request)):
+            stranger = Request(witness.url, session=ANONYMOUS + secrets.token_hex(4))
+            stranger.downloader, stranger.render = witness.downloader, witness.render
+            if self._probe(stranger):
+                self._note_proof(name, attempt)
+                if self._probe(witness) is not False:
+                    return False
+                self._note_proof(name, self._account(name).attempts)
+                return True
+        return False
+
+    def _probe(self, request: Request) -> bool | None:
+        """Whether any answer on the way looks logged out; None if no answer came."""
+        answers: list[Response] = []
+        try:
+            _apart(answers, self._fetcher.fetch, request.replace(max_size=self._settings.max_size))
+        except RequestError:
+            return any(map(self._logged_out, answers)) or None
+        return any(map(self._logged_out, answers))
+
+    def _leads_to_login(self, response: Response) -> bool:
+        """Look behind a likely redirect now: once queued, all but the first would be duplicates."""
+        hop = next_hop(response.request, response, self._settings.max_redirects)
+        if hop is None or hop.method != "GET":
+            return False
+        address = hop.url.partition("?")[0]
+        if (key := f"form/{address}") not in self._shared and _LOGIN_LIKE.search(address):
+            # As a stranger, so that the visit cannot disturb the session or spend a one-time link.
+            look = Request(address, session=ANONYMOUS)
+            verdict = self._probe(look) if self._processor.allows(look) else None
+            self._share(key, bool(self._logged_out(Response(look)) if verdict is None else verdict))
+        return bool(self._value(key, False))
+
+    def _remember_login_page(self, response: Response) -> None:
+        self._share(f"form/{response.url.partition('?')[0]}", True)
+
+    def _log_in_first(self, name: str) -> None:
+        with self._turn(name, lambda: not self._account(name).is_ready) as is_needed:
+            if is_needed:
+                self._log_in(name, "an earlier attempt was cut short")
+
+    @contextmanager
+    def _turn(self, name: str, is_needed: Callable[[], bool]) -> Iterator[bool]:
+        """Be the only one in the fleet who may log in."""
+        link = self._link
+        with self._lock:
+            if self._halt:
+                raise self._halt
+            if not is_needed():
+                yield False
+                return
+            self._renewing = name
+            try:
+                link.sync()  # A resignation must not share an exchange with the next claim.
+                link.hold(LOGIN)
+                if link.grant.status == "stopped":
+                    raise Later(0.25)
+                yield is_needed()
+            except Halt as halt:
+                self._halt = halt  # The role is kept, so that no other worker tries meanwhile.
+                raise
+            finally:
+                self._renewing = None
+                if not self._halt and LOGIN in link.roles:
+                    link.resign(LOGIN)
+
+    def _left(self, name: str) -> int:
+        account = self._account(name)
+        since = max(account.forgiven, self._value(f"worked/{name}", 0))
+        return MAX_LOGINS - (account.attempts - since)
+
+    def _log_in(self, name: str, why: str) -> None:
+        failures = 0
+        while self._left(name) > 0:
+            if failures:
+                log.warning("The login failed, and is tried again: %s", why)
+                gevent.sleep(backoff(failures - 1, self._settings))
+            account = self._account(name)
+            account = Account(account.attempts + 1, account.forgiven)
+            self._share(f"account/{name}", list(account))
+            self._link.batch.counts[STATS, "logins"] += 1
+            self._link.sync()  # It counts even if this worker dies of it.
+            if (failure := self._attempt(name, account.attempts)) is None:
+                return self._share(f"account/{name}", list(account._replace(is_ready=True)))
+            why, failures = failure, failures + 1
+        attempts = self._account(name).attempts
+        self._share(f"account/{name}", list(Account(attempts, attempts)))
+        raise Halt(
+            f"The login{f' of session {name!r}' if name else ''} failed {MAX_LOGINS} times in a "
+            f"row, so the crawl stops before the account is locked. The last time: {why}"
+        )
+
+    def _attempt(self, name: str, number: int) -> str | None:
+        """Why it failed, or None."""
+        processor, answers = self._processor, list[Response]()
+        before = Headers(processor.headers)
+        try:
+            arguments = {"session": name} if self._per_session else {}
+            verdict = _apart(answers, processor.login, **arguments)
+            if not isinstance(verdict, bool) and answers and self._logged_out(answers[-1]):
+                return f"its last answer, {answers[-1]!r}, looks logged out"
+            for answer in answers[:-1]:
+                if answer.status_code == 200 and self._logged_out(answer):
+                    self._remember_login_page(answer)
+            after = Headers(processor.headers)
+        except (Halt, SchedulerError):
+            raise
+        except RequestError as error:
+            return showable(str(error))
+        except Exception as error:
+            return f"\n{short_traceback(error)}"
+        if verdict is False:
+            return "it returned False"
+        for header in {*before, *after}:
+            if before.get(header) != after.get(header):
+                self._share(f"header/{header}", after.getall(header))
+                self._adopted[f"header/{header}"] = pack(after.getall(header))
+        if verdict is True:
+            self._note_proof(name, number)
+        return None
+
+    def _name_of(self, request: Request) -> str:
+        return request.session if self._per_session else ""
+
+    def _witnesses_for(self, request: Request) -> deque[tuple[Request, int]]:
+        return self._witnesses[request.session, urls.origin_of(request.url)]
+
+    def _account(self, name: str) -> Account:
+        if LOGIN in self._link.stale:
+            self._shared = self._link.reload(LOGIN)
+            self._adopt_headers()
+        return Account(*self._value(f"account/{name}", ()))
+
+    def _adopt_headers(self) -> None:
+        """Take on the headers that another worker's login has set, each value once."""
+        for key, stored in self._shared.items():
+            if key.startswith("header/") and self._adopted.get(key) != stored:
+                self._adopted[key] = stored
+                header, headers = key.removeprefix("header/"), Headers(self._processor.headers)
+                headers.pop(header, None)
+                for value in unpack(stored):
+                    headers.add(header, value)
+                self._processor.headers = dict(headers)
+
+    def _value(self, key: str, default: Any) -> Any:
+        return unpack(self._shared[key]) if key in self._shared else default
+
+    def _share(self, key: str, value: Any) -> None:
+        stored = None if value is None else pack(value)
+        if stored != self._shared.pop(key, None):
+            self._link.share(LOGIN, key, stored)
+        if stored is not None:
+            self._shared[key] = stored
+
+
+def _apart(answers: list[Response], function: Any, *arguments: Any, **options: Any) -> Any:
+    """Call it as part of no task, and collect the answers that it gets."""
+    context = Context()
+    context.run(_own_answers.set, answers)
+    return context.run(function, *arguments, **options)

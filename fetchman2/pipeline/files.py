@@ -1,0 +1,83 @@
+"""Downloads the files that an item names, and adds their paths and checksums to it."""
+
+import hashlib
+import os
+from pathlib import Path
+from typing import Any
+from weakref import WeakValueDictionary
+
+from gevent.lock import Semaphore
+from itemadapter import ItemAdapter
+
+from fetchman2.errors import HttpError, RequestError, Retry, Skip, UsageError
+from fetchman2.pipeline.contract import ItemPipeline
+from fetchman2.web import urls
+from fetchman2.web.filenames import file_name_for
+from fetchman2.web.request import Request
+
+
+class FilesPipeline(ItemPipeline):
+    """A file is fetched once in a run, or not at all while its copy is younger than `max_age`."""
+
+    urls_field, results_field = "file_urls", "files"
+
+    def __init__(
+        self,
+        folder: str | os.PathLike[str],
+        urls_field: str | None = None,
+        results_field: str | None = None,
+        *,
+        max_age: float = 0.0,
+        **request_options: Any,
+    ) -> None:
+        self.folder = Path(folder).expanduser().resolve()
+        self.urls_field = urls_field or self.urls_field
+        self.results_field = results_field or self.results_field
+        self._max_age = max_age
+        self._options = request_options
+        self._locks: WeakValueDictionary[Path, Semaphore] = WeakValueDictionary()
+        Request("https://example.invalid/", **request_options)  # A mistake in them shows here.
+
+    def open(self) -> None:
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise UsageError(f"Cannot write files to {self.folder}: {error.strerror}.") from None
+
+    def process_item(self, item: Any) -> None:
+        fields = ItemAdapter(item)
+        if (named := fields.get(self.urls_field)) is not None:
+            links = [named] if isinstance(named, str) else named
+            fields[self.results_field] = [self._result(link) for link in links]
+
+    def _result(self, link: Any) -> dict[str, Any]:
+        result = {"url": link, "path": None, "size": None, "sha256": None, "error": None}
+        try:
+            path, size, checksum = self._obtain(Request(str(link), **self._options))
+        except (RequestError, Retry, Skip, UsageError) as error:
+            self.crawl.stats.inc_value("files/failed")
+            message = urls.redact(f"The file {str(link)[:200]!r} failed: {error}")
+            self.crawl.report_failure("file", message)
+            return result | {"error": str(error)}
+        name = str(path.relative_to(self.folder))
+        return result | {"path": name, "size": size, "sha256": checksum}
+
+    def _obtain(self, request: Request) -> tuple[Path, int, str]:
+        path = self.folder / file_name_for(request.url)
+        with self._locks.setdefault(path, Semaphore()):
+            # A file's time is coarser than the clock, so it can seem a little older than it is.
+            oldest = self.crawl.run.started - self._max_age - 0.01
+            if path.is_file() and path.stat().st_mtime >= oldest:
+                self.crawl.stats.inc_value("files/reused")
+                with path.open("rb") as file:
+                    checksum = hashlib.file_digest(file, "sha256").hexdigest()
+                return path, path.stat().st_size, checksum
+            response = self.crawl.fetch(request.replace(save_to=str(path)))
+        if response.file is None:
+            raise HttpError(response)
+        self.crawl.stats.inc_value("files/downloaded")
+        return path, response.file.size, response.file.sha256
+
+
+class ImagesPipeline(FilesPipeline):
+    urls_field, results_field = "image_urls", "images"

@@ -1,0 +1,160 @@
+"""`RequestsDownLoader`: grequests, for any `requests` auth or adapter.
+
+Importing this applies gevent's monkey patches, as importing grequests always does.
+"""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from http.client import HTTPException, LineTooLong
+from http.cookiejar import DefaultCookiePolicy
+from typing import TYPE_CHECKING, Any
+
+import gevent
+from gevent.monkey import MonkeyPatchWarning
+
+with warnings.catch_warnings():
+    warnings.simplefilter("ignore", MonkeyPatchWarning)  # What it warns of is put right below.
+    import grequests
+
+import ssl
+
+import requests
+import urllib3
+from requests.adapters import BaseAdapter, HTTPAdapter
+
+from fetchman2.downloader.body import Body, header_refusal
+from fetchman2.downloader.contract import ProxyError, broken_off, timed_out
+from fetchman2.downloader.guard import checked_addresses, is_private
+from fetchman2.downloader.libcurl import default_ca_file
+from fetchman2.errors import DownloadError, Refused, RequestError
+from fetchman2.web.headers import Headers, wire_form
+from fetchman2.web.request import Request
+from fetchman2.web.response import Response
+
+if TYPE_CHECKING:
+    from fetchman2.spider.crawl import Crawl
+
+CHUNK = 64 * 1024
+KEPT_HOSTS, KEPT_CONNECTIONS = 32, 8
+
+# If urllib3 was imported before the patches, it holds a class that now recurses without end.
+urllib3.util.ssl_.SSLContext = ssl.SSLContext  # type: ignore[assignment]
+
+
+class _Session(requests.Session):
+    """Redirects, cookies and proxies are the engine's."""
+
+    def __init__(self, adapter: BaseAdapter, adapters: Mapping[str, BaseAdapter]) -> None:
+        super().__init__()
+        self.trust_env = False
+        self.cookies.set_policy(DefaultCookiePolicy(allowed_domains=[]))
+        for prefix, mounted in {"http://": adapter, "https://": adapter, **adapters}.items():
+            self.mount(prefix, mounted)
+
+    def resolve_redirects(self, *_: Any, **__: Any) -> Iterator[Any]:  # type: ignore[override]
+        return iter(())
+
+
+def _public_only(pool: Any) -> type:
+    """DNS may answer differently the second time, so the connection itself is checked too."""
+
+    class Connection(pool.ConnectionCls):  # type: ignore[misc]
+        def _new_conn(self) -> Any:
+            connection = super()._new_conn()
+            if is_private(address := connection.getpeername()[0]):
+                connection.close()
+                raise Refused("private_address", f"{self.host} is at the private address {address}")
+            return connection
+
+    return type(pool.__name__, (pool,), {"ConnectionCls": Connection})
+
+
+class RequestsDownLoader:
+    def __init__(
+        self,
+        auth: Any = None,
+        adapters: Mapping[str, BaseAdapter] | None = None,
+        cert: str | tuple[str, str] | None = None,
+    ) -> None:
+        """`auth` and `cert` are as in `requests`; `adapters` are mounted at their URL prefixes."""
+        self._credentials = {"auth": auth, "cert": cert}
+        self._crawl: Crawl | None = None
+        plain, guarded = (HTTPAdapter(KEPT_HOSTS, KEPT_CONNECTIONS) for _ in range(2))
+        pools = guarded.poolmanager.pool_classes_by_scheme
+        guarded.poolmanager.pool_classes_by_scheme = {s: _public_only(p) for s, p in pools.items()}
+        self._plain, self._guarded = (_Session(one, adapters or {}) for one in (plain, guarded))
+
+    def open(self, crawl: "Crawl") -> None:
+        self._crawl = crawl
+
+    def download(self, request: Request) -> Response:
+        body, response = Body(request), None
+        with gevent.Timeout(request.timeout, timed_out(request)), self._send(request) as answer:
+            try:
+                fields = getattr(answer.raw, "headers", None) or answer.headers
+                lines = (wire_form(f"{name}: {value}") for name, value in fields.items())
+                response = Response(request, answer.status_code, Headers.from_lines(lines))
+                for chunk in _chunks(answer):
+                    body.write(chunk)
+            except (OSError, urllib3.exceptions.HTTPError) as error:
+                raise broken_off(str(error), response, body) from None
+        response.content = body.content()
+        return response
+
+    def _send(self, request: Request) -> requests.Response:
+        is_trusted = not self._crawl or self._crawl.worker.fetcher.trust.may_have_credentials(
+            request
+        )
+        call = grequests.request(
+            request.method,
+            request.url,
+            session=self._guarded if checked_addresses(request) else self._plain,
+            headers={k: wire_form(v).decode("latin-1").strip() for k, v in request.headers.items()},
+            data=request.body or None,
+            proxies={"all": request.proxy} if request.proxy else {},
+            verify=request.ca_file or default_ca_file(),
+            allow_redirects=False,
+            **(self._credentials if is_trusted else {}),
+        ).send(stream=True)
+        if call.response is None:
+            raise _translated(call.exception, request) from None
+        answer: requests.Response = call.response
+        return answer
+
+    def close(self) -> None:
+        self._plain.close()
+        self._guarded.close()
+
+
+def _chunks(answer: requests.Response) -> Iterator[bytes]:
+    """As they come: `iter_content` would lose the last part of a body that breaks off."""
+    if not isinstance(answer.raw, urllib3.HTTPResponse) or answer.raw.closed:
+        return answer.iter_content(CHUNK)  # An adapter or an auth has had its hands on it.
+    return iter(lambda: answer.raw.read1(CHUNK, decode_content=True), b"")
+
+
+def _translated(error: BaseException, request: Request) -> BaseException:
+    if not isinstance(error, OSError | urllib3.exceptions.HTTPError):
+        return error
+    causes: list[BaseException] = [error]
+    while cause := causes[-1].__cause__ or causes[-1].__context__:
+        causes.append(cause)
+
+    def involves(*kinds: type) -> bool:
+        return any(isinstance(cause, kinds) for cause in causes)
+
+    for cause in causes:
+        if isinstance(cause, RequestError):
+            return cause
+    message = str(causes[-1]) or type(causes[-1]).__name__
+    is_unsent = involves(urllib3.exceptions.NewConnectionError) or "Tunnel conn" in str(error)
+    if involves(LineTooLong) or (involves(HTTPException) and "more than" in message):
+        return header_refusal()
+    if involves(ssl.SSLCertVerificationError):
+        return DownloadError(message, sent=False, permanent=True)
+    if request.proxy and is_unsent:
+        if any(sign in str(error) for sign in ("failed: 407", "authentication")):
+            return ProxyError(message, wants_password=True)
+        if involves(ConnectionError, gevent.socket.gaierror):
+            return ProxyError(message)
+    return DownloadError(message, sent=not is_unsent)
