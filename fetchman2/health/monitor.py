@@ -8,7 +8,7 @@ from fetchman2.health import report
 from fetchman2.packing import pack
 from fetchman2.pipeline.contract import pipeItem
 from fetchman2.processor.base import BaseProcessor, Counters
-from fetchman2.processor.usage import current_usage, is_filled
+from fetchman2.processor.usage import FIELDS, current_usage, is_filled
 from fetchman2.scheduler.contract import STATS, Change
 from fetchman2.spider.failures import showable
 from fetchman2.spider.task import Task, current_task
@@ -31,6 +31,7 @@ class Monitor:
         self._gated = {name.partition(".")[2] or name for name in self._minimums}
         self._keys: dict[str, dict[Any, tuple[str, str]]] = {}  # By kind, then by field.
         self._described: set[str] = set()
+        self._first_pages: dict[str, str] = {}  # By kind.
         self._sampled: dict[str, int] = {}
 
     def open(self, crawl: "Crawl") -> None:
@@ -48,7 +49,7 @@ class Monitor:
             self._described.add(key)
             self._note("put", report.KNOWN, key, selector)
         if missed and (task := current_task.get()):
-            self._sample(key, task)
+            self._sample(key, task.request.url)
 
     def after_task(self, task: Task) -> None:
         if task.request.errback and (STATS, "done") not in task.batch.counts:
@@ -62,12 +63,12 @@ class Monitor:
             kind = str(task.request.callback or "process")
         else:
             kind, item = _kind_and_fields(item)
-        counts, total = task.batch.counts, report.FIELDS + kind
+        counts, total, url = task.batch.counts, FIELDS + kind, task.request.url
         keys = self._keys.get(kind)
         if keys is None:
             keys = self._keys[kind] = {}
         counts[STATS, total] += 1
-        self._sample(total, task)
+        self._sample(total, url)
         filled = 0
         for field, value in item.items():
             key = keys.get(field) or self._learn(kind, field)
@@ -77,21 +78,24 @@ class Monitor:
         if filled < len(keys):
             for field, (_, name) in keys.items():
                 if self._sampled.get(name, 0) < MAX_SAMPLES and not is_filled(item.get(field)):
-                    self._sample(name, task)
+                    self._sample(name, url)
+        self._first_pages.setdefault(kind, url)
 
     def _learn(self, kind: str, field: Any) -> tuple[str, str] | None:
         keys = self._keys[kind]
         if len(keys) >= MAX_FIELDS and field not in self._gated:
             return None
-        name = f"{report.FIELDS}{kind}/{showable(str(field)[:200])}"
+        name = f"{FIELDS}{kind}/{showable(str(field)[:200])}"
         self._note("put", report.KNOWN, name, "")
+        if kind in self._first_pages:  # The field is new, so the first item lacked it.
+            self._sample(name, self._first_pages[kind])
         keys[field] = STATS, name
         return keys[field]
 
-    def _sample(self, key: str, task: Task) -> None:
+    def _sample(self, key: str, url: str) -> None:
         if (taken := self._sampled.get(key, 0)) < MAX_SAMPLES:
             self._sampled[key] = taken + 1
-            self._note("add", report.SAMPLES, f"{key}#{taken}", task.request.url)
+            self._note("add", report.SAMPLES, f"{key}#{taken}", url)
 
     def _note(self, operation: Any, space: str, key: str, text: str) -> None:
         # Not in the task's own batch, which a retry discards: each of these is sent only once.

@@ -5,11 +5,10 @@ from collections import defaultdict
 from typing import Any
 
 from fetchman2.packing import unpack
-from fetchman2.processor.usage import MISSING, SELECTORS
+from fetchman2.processor.usage import FIELDS, MISSING, SELECTORS
 from fetchman2.scheduler.contract import Scheduler
 from fetchman2.spider.runs import previous_stats, read_counts
 
-FIELDS = "fields/"  # Stats: fields/<kind> counts items, fields/<kind>/<field> those that fill it.
 KNOWN = "health/known"  # The stats keys seen, even if they count 0; a selector's holds its text.
 SAMPLES = "health/samples"  # "<stats key>#<n>" -> the URL of a page that lacked it.
 GATE = "health/gate"  # "" -> the minimum rates, by field or by kind.field.
@@ -28,8 +27,7 @@ def health_report(scheduler: Scheduler) -> dict[str, Any]:
     fields = _fields(stats, before, known, samples, minimums)
     selectors = _selectors(stats, before, known, samples)
     breaches = [describe(row, selectors) for row in fields if row["breached"]]
-    # An incremental run rightly yields nothing from what has not changed.
-    if run and run.status == "finished" and not stats.get("incremental/unchanged"):
+    if run and run.status == "finished":
         breaches += _unmeasured(minimums, fields)
     return {
         "run_id": run and run.id,
@@ -66,8 +64,8 @@ def _fields(
         for field in sorted({*names[kind], *least}):
             key = f"{FIELDS}{kind}/{field}"
             filled = stats.get(key, 0)
-            # A field that came late has no samples of its own, and the kind's first pages lack it.
-            lacking = samples.get(key) or samples.get(FIELDS + kind, [])[: 1 if filled else None]
+            # A field that never came has no samples of its own, and any page will do.
+            lacking = samples.get(key) or ([] if filled else samples.get(FIELDS + kind, []))
             rows.append({
                 "kind": kind,
                 "field": field,

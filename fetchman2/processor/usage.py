@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 from fetchman2.processor.base import Counters
 
+FIELDS = "fields/"  # Stats: fields/<kind> counts items, fields/<kind>/<field> those that fill it.
 SELECTORS = "parser/"
 MISSING = "/missing"
 

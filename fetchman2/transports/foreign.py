@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
+from fetchman2.downloader.redirects import is_redirect
 from fetchman2.errors import Refused, UsageError
 from fetchman2.spider.failures import showable
 from fetchman2.transports import warc
@@ -29,9 +30,11 @@ def answers_in(file: IO[bytes], path: Path, max_size: int) -> Iterator[tuple[Ans
 
 def read_answer(file: IO[bytes], offset: int, request: Request, max_size: int) -> Response:
     record = warc.read_record(file, offset, max_size)
-    if record.truncated:
+    response = record.response(request, max_size)
+    response.truncated = bool(record.truncated)
+    if record.truncated and not (request.allow_partial or is_redirect(response)):
         raise Refused("truncated", f"Only its start was recorded ({record.truncated})")
-    return record.response(request, max_size)
+    return response
 
 
 def _records(file: IO[bytes], path: Path, max_size: int) -> Iterator[warc.ArchiveRecord]:

@@ -21,7 +21,7 @@ class Answer(NamedTuple):
     key: bytes
     date: str
     offset: int
-    length: int  # 0 unless it comes from an index.
+    length: int  # 0 for a record that needs the general reader.
 
 
 def variant_of(request: Request) -> str:
@@ -31,8 +31,8 @@ def variant_of(request: Request) -> str:
 
 def key_of(scrubbed: Request, variant: str) -> bytes:
     """From the method, URL, body and Range: a Request's own identity, as any WARC can give it."""
-    if variant_of(scrubbed):
-        scrubbed = scrubbed.replace(session="", render=False, key=None)
+    if variant_of(scrubbed) or scrubbed.save_to:
+        scrubbed = scrubbed.replace(session="", render=False, key=None, save_to=None)
     return scrubbed.fingerprint() + variant.encode()
 
 

@@ -76,10 +76,10 @@ class Recording:
             if len(self._open_files) >= MAX_OPEN_FILES:
                 self.close()
             self._open_files[path] = _opened(path)
-        file = self._open_files[path]
-        response = recording.read_indexed(file, answer, request, self._max_size)
+        file, max_size = self._open_files[path], request.max_size or self._max_size
+        response = recording.read_indexed(file, answer, request, max_size)
         if response is None:
-            response = load(_FOREIGN).read_answer(file, answer.offset, request, self._max_size)
+            response = load(_FOREIGN).read_answer(file, answer.offset, request, max_size)
         return response
 
     def close(self) -> None:

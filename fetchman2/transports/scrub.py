@@ -12,12 +12,14 @@ from urllib.parse import unquote_plus
 
 from fetchman2.web.headers import Headers, is_credential
 from fetchman2.web.request import Request, digest
+from fetchman2.web.response import Response
 
 MASK = "***"
 _PASSWORD = re.compile(r"(?i)passw|passphrase|passcode|secret|(?:^|[\W_])(?:pass|pwd?|pin|otp)\b")
 _SIGNATURE = re.compile(r"(?i)signature|credential|jwt|assertion|^sig$")
 _MENTIONS_PASSWORD = re.compile(rb"""(?i)(?:passw\w*|secret)\\?["']?\s*[:=>]|name="[^"]*passw""")
 _GRANTS_TOKEN = re.compile(rb'(?i)"(?:access|refresh|id|auth)_?token"')
+_MASKED_PASSWORD = re.compile(rb'\*\*\*(?:["&]|$)')
 _PAIR = re.compile(r"(?:^|(?<=[?&;#]))([^?&;#=\s]{1,200})=([^&#\s]*)")
 _FORM = re.compile(rb"[\w.%+*\[\]$:-]+=\S*")
 _URL_HEADERS = ("location", "referer", "link", "refresh", "content-location")
@@ -35,21 +37,23 @@ def _is_secret(name: str) -> bool:
     return is_credential(name) or bool(_PASSWORD.search(name) or _SIGNATURE.search(name))
 
 
-def scrub_pairs(text: str) -> str:
+def scrub_pairs(text: str, within: str = "") -> str:
     """A URL or a form, with the values of its secret parameters masked."""
 
     def scrubbed(pair: re.Match[str]) -> str:
-        name = unquote_plus(pair[1])
+        name = within or unquote_plus(pair[1])
         return f"{pair[1]}={_masked(name, unquote_plus(pair[2]))}" if _is_secret(name) else pair[0]
 
     return _PAIR.sub(scrubbed, text) if "=" in text else text
 
 
-def _scrub_value(value: Any, name: str = "") -> Any:
+def _scrub_value(value: Any, name: str, within: str) -> Any:
     if isinstance(value, dict):
-        return {inner: _scrub_value(member, inner) for inner, member in value.items()}
+        return {
+            inner: _scrub_value(member, within or inner, within) for inner, member in value.items()
+        }
     if isinstance(value, list):
-        return [_scrub_value(member, name) for member in value]
+        return [_scrub_value(member, name, within) for member in value]
     if isinstance(value, str) and _MENTIONS_PASSWORD.search(value.encode(errors="replace")):
         return MASK  # Such as a GraphQL mutation with the password written into it.
     if isinstance(value, str) and _is_secret(name):
@@ -57,39 +61,41 @@ def _scrub_value(value: Any, name: str = "") -> Any:
     return MASK if type(value) is int and _PASSWORD.search(name) else value
 
 
-def _scrub_json(body: bytes) -> bytes | None:
+def _scrub_json(body: bytes, within: str) -> bytes | None:
     """None if it is no JSON. The bytes stay as they are unless there is something to mask."""
     try:
         value = json.loads(body)
-        scrubbed = _scrub_value(value)
+        scrubbed = _scrub_value(value, within, within)
     except (ValueError, RecursionError):
         return None
     return body if scrubbed == value else json.dumps(scrubbed).encode()
 
 
 def scrub_request(request: Request) -> Request:
-    body = request.body
-    if body and (as_json := _scrub_json(body)) is not None:
+    # Every field of a login counts as a password, whatever it is called.
+    body, within = request.body, "password" if getattr(request, "of_login", False) else ""
+    if body and (as_json := _scrub_json(body, within)) is not None:
         body = as_json
     elif _FORM.fullmatch(body):
-        body = scrub_pairs(body.decode("latin-1")).encode("latin-1")
-    elif _MENTIONS_PASSWORD.search(body):  # XML, multipart: there is no telling where it ends.
-        body = MASK.encode()
+        body = scrub_pairs(body.decode("latin-1"), within).encode("latin-1")
+    elif body and (within or _MENTIONS_PASSWORD.search(body)):
+        body = MASK.encode()  # In XML or multipart there is no telling where it ends.
     url = scrub_pairs(request.url)
     if (url, body) == (request.url, request.body):
         return request
     return request.replace(url=url, body=body)
 
 
-def scrub_answer(body: bytes, media_type: str, *, to_secret: bool) -> bytes:
-    """`to_secret`: it answers a request that sent a password, so its tokens are a login's."""
-    if "json" in media_type and (to_secret or _GRANTS_TOKEN.search(body)):
-        return _scrub_json(body) or body
+def scrub_answer(response: Response, scrubbed: Request) -> bytes:
+    """The body, without the tokens that a login was granted."""
+    body = response.content
+    if "json" in response.media_type and (
+        getattr(scrubbed, "of_login", False)
+        or _MASKED_PASSWORD.search(scrubbed.body)
+        or _GRANTS_TOKEN.search(body)
+    ):
+        return _scrub_json(body, "") or body
     return body
-
-
-def sent_password(scrubbed: Request) -> bool:
-    return re.search(rb'\*\*\*(?:["&]|$)', scrubbed.body) is not None
 
 
 def scrub_headers(headers: Headers, *, sent: bool) -> list[tuple[str, str]]:

@@ -1,0 +1,300 @@
+"""The hook that compares each page with the last time that its items were delivered.
+
+A page's record is committed with its items, but believed by later runs only once its run has
+finished in good health. So whatever goes wrong, a page may be yielded twice, and never missed.
+"""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NoReturn
+
+from fetchman2.errors import HttpError, Skip
+from fetchman2.incremental import pages
+from fetchman2.incremental.pages import DELIVERED, GONE, PAGES, VISITED, Page
+from fetchman2.incremental.version import code_version
+from fetchman2.packing import pack_item, unpack
+from fetchman2.pipeline.chain import REJECTED
+from fetchman2.processor.usage import FIELDS
+from fetchman2.scheduler.contract import STATS, Batch, Change
+from fetchman2.spider.failures import FAILED, Failure, showable
+from fetchman2.spider.task import Task, current_task
+from fetchman2.web.request import Request, digest
+from fetchman2.web.response import Response
+
+if TYPE_CHECKING:
+    from fetchman2.downloader.sink import Sink
+    from fetchman2.spider.crawl import Crawl
+    from fetchman2.spider.result import Result
+
+GONE_STATUSES = (404, 410)
+MAX_PROBE_INTERVAL = 32  # Runs.
+MAX_LISTED = 10
+
+
+@dataclass
+class Visit:
+    """One attempt at one page."""
+
+    task: Task
+    request: Request  # As it was queued: a callback may change the task's own.
+    key: str
+    inputs: bytes
+    before: Page | None
+    comparable: bool  # Whether the same content would give the items that were delivered.
+    asked: Request | None = None  # The outgoing request, if conditions were added to it.
+    sink: "Sink | None" = None
+    response: Response | None = None
+    content: bytes = b""
+    fetched_more: bool = False
+
+
+_visit: ContextVar[Visit | None] = ContextVar("visit", default=None)
+
+
+class Incremental:
+    def open(self, crawl: "Crawl") -> None:
+        self._crawl, self._run = crawl, crawl.run.generation
+        processor = crawl.processor
+        stated = getattr(processor, "incremental_version", None)
+        owners = [processor, *crawl.chain.pipelines]
+        self._code = code_version(owners) if stated is None else digest(str(stated).encode())
+        self._part_of = getattr(processor, "significant_content", None)
+        self._believed = {self._run, *(int(run) for run, _ in crawl.state.scan(DELIVERED))}
+        crawl.state.delete(DELIVERED, str(self._run))  # `retry` may have reopened it.
+
+    def _current(self) -> Visit | None:
+        task, visit = current_task.get(), _visit.get()
+        if task is None:
+            return None
+        if visit and visit.task is task:
+            return visit
+        request = Request.from_bytes(task.lease.payload)
+        if not request.meta.get("incremental", True):
+            return None
+        meta = sorted((repr(k), v) for k, v in request.meta.items() if k != "lastmod")
+        inputs = digest(pack_item([request.callback, meta]))
+        key = request.fingerprint().hex()
+        before = pages.read_page(stored) if (stored := self._crawl.state.get(PAGES, key)) else None
+        comparable = before is not None and (
+            before.run in self._believed
+            and bool(before.content)
+            and (before.arguments, before.code) == (self._crawl.run.signature, self._code)
+            and before.inputs == inputs
+            and (request.save_to is None or os.path.exists(request.save_to))
+        )
+        _visit.set(visit := Visit(task, request, key, inputs, before, comparable))
+        return visit
+
+    def before_request(self, request: Request) -> None:
+        if (visit := self._current()) is None:
+            return
+        own, before, visit.sink = visit.request, visit.before, request.sink
+        if visit.task.response is not None:
+            visit.fetched_more = True
+        elif before is None or (request.url, request.callback) != (own.url, own.callback):
+            return
+        elif own.probe:
+            request.headers.update(before.conditions)
+        elif visit.comparable and before.links is not None:
+            if before.lastmod and before.lastmod == pages.settled_lastmod(own):
+                self._skip(visit, before)
+            if before.conditions and not any(h.lower().startswith("if-") for h in request.headers):
+                request.headers.update(before.conditions)
+                visit.asked = request
+
+    def after_download(self, request: Request, response: Response) -> None:
+        """Ahead of every `after_response`, which could take the empty answer for a bad page."""
+        visit = _visit.get()
+        if response.status_code == 304 and visit and visit.before and request is visit.asked:
+            self._skip(visit, visit.before)
+
+    def after_response(self, response: Response) -> None:
+        visit = self._current()
+        if visit is None or response.request is not visit.task.request:
+            return
+        visit.response, before, status = response, visit.before, response.status_code
+        if self._is_newly_gone(visit):
+            if hasattr(self._crawl.processor, "page_gone"):
+                response.request.errback = "page_gone"
+            if visit.request.probe:
+                raise HttpError(response)
+        if visit.request.probe:
+            raise Skip("unlinked")
+        if not 200 <= status < 300 or response.truncated:
+            return
+        visit.content = self._digest_of(response, visit.sink)
+        if before and visit.comparable and before.content == visit.content:
+            if before.links is not None and not self._part_of:
+                self._skip(visit, before)
+            visit.task.keep_items = False
+
+    def _digest_of(self, response: Response, sink: "Sink | None") -> bytes:
+        if sink and sink.size:  # Then `content` is only the file's beginning.
+            sink.file.seek(0)
+            return hashlib.file_digest(sink.file, "sha256").digest()  # type: ignore[arg-type]
+        part = pack_item(self._part_of(response)) if self._part_of else response.content
+        return hashlib.sha256(part).digest()[:16]
+
+    def _skip(self, visit: Visit, page: Page) -> NoReturn:
+        """An unchanged page still leads to its children, which may have changed."""
+        task = visit.task
+        is_repeat, repeats = task.worker.admission.is_repeat, 0
+        for child in pages.unpack_links(page.links or b""):
+            if is_repeat(child):
+                repeats += 1
+            else:
+                task.follow(child)
+        task.batch.counts[STATS, "duplicate"] += repeats
+        raise Skip("unchanged")
+
+    def _is_newly_gone(self, visit: Visit) -> bool:
+        before, response = visit.before, visit.response
+        if before is None or response is None or response.status_code not in GONE_STATUSES:
+            return False
+        return bool(before.content) or before.run not in self._believed
+
+    def after_task(self, task: Task) -> None:
+        visit = _visit.get()
+        _visit.set(None)
+        counts, state = task.batch.counts, self._crawl.state
+        if visit is None or visit.task is not task or (STATS, "retried") in counts:
+            return
+        before = visit.before
+        if before is not None:
+            state.put(VISITED, visit.key, b"")
+        if (STATS, "failed/callback") in counts:
+            return
+        if before and self._is_newly_gone(visit):
+            before.run, before.content, before.conditions = self._run, b"", {}
+            before.probe_in_run = 0
+            state.put(PAGES, visit.key, before.to_bytes())
+            state.put(GONE, visit.key, showable(visit.request.url).encode())
+            state.inc_value("incremental/gone")
+        elif before and visit.request.probe and not task.batch.entries:  # Or it was put back.
+            before.probe_interval = min(2 * before.probe_interval or 1, MAX_PROBE_INTERVAL)
+            before.probe_in_run = self._run + before.probe_interval
+            state.put(PAGES, visit.key, before.to_bytes())
+        elif before and (STATS, "skipped/unchanged") in counts:
+            self._count_unchanged(before)
+            self._refresh(visit, before)
+        elif visit.content and (STATS, "done") in counts:
+            self._remember(visit)
+        if visit.request.probe:
+            _excuse(task.batch)
+
+    def _count_unchanged(self, page: Page) -> None:
+        """Its items still count in the fill rates, or one odd new page could trip the gate."""
+        state = self._crawl.state
+        state.inc_value("incremental/unchanged")
+        for name, count in page.filled.items():
+            state.inc_value(FIELDS + name, count)
+
+    def _refresh(self, visit: Visit, page: Page) -> None:
+        stored = page.to_bytes()
+        page.lastmod = pages.settled_lastmod(visit.request)
+        page.probe_in_run = page.probe_interval = 0
+        if visit.response is not None:
+            page.conditions = self._conditions(visit.request, visit.response)
+        if (fresh := page.to_bytes()) != stored:
+            self._crawl.state.put(PAGES, visit.key, fresh)
+
+    def _conditions(self, request: Request, response: Response) -> dict[str, str]:
+        # A rendered page may change while the document that the server sends does not.
+        return {} if request.render else pages.conditions_for(response)
+
+    def _remember(self, visit: Visit) -> None:
+        task, request, before, state = visit.task, visit.request, visit.before, self._crawl.state
+        assert visit.response is not None
+        if before and not task.keep_items:
+            self._count_unchanged(before)
+        elif before is None or not before.content:
+            state.inc_value("incremental/new")
+        else:
+            state.inc_value("incremental/changed")
+            if (before.arguments, before.code) != (self._crawl.run.signature, self._code):
+                state.inc_value("incremental/outdated")
+            elif before.run not in self._believed:
+                state.inc_value("incremental/undelivered")
+        storable = task.worker.admission.storable
+        page = Page(
+            before.run if before and not task.keep_items else self._run,
+            task.key if request.nonce else visit.key,
+            self._crawl.run.signature,
+            self._code,
+            # What its callback fetched may change while the page does not.
+            b"" if visit.fetched_more else visit.inputs,
+            visit.content,
+            pages.pack_links(task.children, storable) if request.method == "GET" else None,
+            pages.probe_for(request),
+            self._conditions(request, visit.response),
+            pages.settled_lastmod(request),
+            {
+                name.removeprefix(FIELDS): count
+                for (space, name), count in task.batch.counts.items()
+                if space == STATS and name.startswith(FIELDS)
+            },
+        )
+        state.put(PAGES, visit.key, page.to_bytes())
+
+    def last_requests(self) -> Iterator[Request]:
+        """Ask for the known pages that nothing led to. Only the server can say they are gone."""
+        crawl = self._crawl
+        for key, stored in crawl.state.scan(PAGES):
+            page = pages.read_page(stored)
+            if page.run == self._run:
+                continue
+            if not page.content and page.run in self._believed:
+                crawl.state.delete(PAGES, key)
+            elif (
+                page.probe
+                and page.arguments == crawl.run.signature
+                and page.probe_in_run <= self._run
+                and crawl.state.get(VISITED, key) is None
+            ):
+                probe = Request.from_bytes(page.probe)
+                if probe.start or crawl.processor.allows(probe):
+                    yield probe
+
+    def review(self, crawl: "Crawl", result: "Result") -> None:
+        result.notes += _notes(crawl, result)
+        if result.finished and result.run_id == crawl.run_id and not result["health/breaches"]:
+            changes = list(_forget_refused(crawl)) if result["items_rejected"] else []
+            changes.append(Change("put", DELIVERED, str(crawl.run.generation)))
+            crawl.scheduler.apply(Batch(changes=changes))
+
+
+def _excuse(batch: Batch) -> None:
+    """A page that is no longer part of the crawl cannot fail it."""
+    for change in [change for change in batch.changes if change.space == FAILED]:
+        Failure(*unpack(change.value)).erase(change.key, batch)
+        batch.counts[STATS, "skipped/unlinked"] += 1
+
+
+def _forget_refused(crawl: "Crawl") -> Iterator[Change]:
+    """A page whose item a store refused must yield it again."""
+    # After the run's id, a key has the request, the ordinal and, if a store refused it, the store.
+    keys = (key[len(crawl.run_id) + 1 :].split(":") for key, _ in crawl.scheduler.scan(REJECTED))
+    refused = {parts[0] for parts in keys if len(parts) == 3}
+    for key, stored in crawl.scheduler.scan(PAGES):
+        if (page := pages.read_page(stored)).task in refused:
+            page.inputs = b""
+            yield Change("put", PAGES, key, page.to_bytes())
+
+
+def _notes(crawl: "Crawl", result: "Result") -> Iterator[str]:
+    counts = result.under("incremental/")
+    kinds = ("new", "changed", "unchanged", "gone")
+    yield "Pages: " + ", ".join(f"{counts.get(kind, 0):,} {kind}" for kind in kinds)
+    for kind, why in (
+        ("outdated", "the processor's code or arguments have changed"),
+        ("undelivered", "their last run was abandoned or tripped the health gate"),
+    ):
+        if kind in counts:
+            yield f"{counts[kind]:,} count as changed because {why}."
+    gone = pages.gone_urls(crawl.scheduler)
+    yield from (f"Gone: {url}" for url in gone[:MAX_LISTED])
+    if len(gone) > MAX_LISTED:
+        yield f"See all that are gone with: fetchman2 health {crawl.spider_id}"
