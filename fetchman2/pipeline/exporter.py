@@ -58,7 +58,8 @@ class Exporter:
         try:
             with self.store.exclusive():
                 delivery = scheduler.read_outbox(worker, self.target, BATCH_SIZE)
-                if delivery is None:
+                # Once the run has finished, another worker may have had the store forget it.
+                if delivery is None or (not delivery.items and _is_finished(scheduler)):
                     return False
                 batch, position = Batch(), delivery.position
                 checkpoint = self.call(self.store.prepare, delivery.checkpoint)
@@ -111,3 +112,7 @@ class Exporter:
         finally:
             if self._thread is not None:
                 self._thread.kill()
+
+
+def _is_finished(scheduler: Scheduler) -> bool:
+    return (run := scheduler.run()) is None or run.status == "finished"

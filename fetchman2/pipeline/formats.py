@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from decimal import Decimal
 from itertools import islice
 from typing import IO, Any, cast
 
@@ -32,8 +33,13 @@ class JsonLinesStore(JournalStore):
 
     def render(self, items: Items, output: IO[bytes]) -> None:
         lines = map(self.encode, items())
+        output.write(self.join([]))
         while some := list(islice(lines, 1000)):
             output.write(self.join(some))
+
+    def publish(self) -> None:
+        if not self._file.seek(0, io.SEEK_END):
+            self._file.write(self.join([]))  # A file of no bytes is not valid gzip.
 
 
 class RenderedStore(SpooledStore):
@@ -72,7 +78,7 @@ class CsvStore(RenderedStore):
 
 
 def _cell(value: Any) -> Any:
-    if value is None or isinstance(value, int | float):
+    if value is None or isinstance(value, int | float | Decimal):
         return value
     if not isinstance(value, str):
         simple = msgspec.to_builtins(value)
@@ -85,8 +91,13 @@ class StdoutStore(Store):
     name = "-"
 
     def write(self, records: list[Record], checkpoint: bytes) -> Written:
-        lines, rejected = convert_each(records, lambda record: to_json(record.item).decode())
-        sys.stdout.write("".join(f"{line}\n" for _, line in lines))
+        lines, rejected = convert_each(records, lambda record: to_json(record.item) + b"\n")
+        output = b"".join(line for _, line in lines)
+        if hasattr(sys.stdout, "buffer"):  # JSON is UTF-8, whatever the locale.
+            sys.stdout.flush()
+            sys.stdout.buffer.write(output)
+        else:
+            sys.stdout.write(output.decode())
         sys.stdout.flush()
         return Written(rejected=rejected)
 

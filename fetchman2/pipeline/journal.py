@@ -7,7 +7,7 @@ import tempfile
 import time
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from io import BufferedRandom
 from pathlib import Path
 from typing import IO, Any, TypeVar
@@ -49,8 +49,7 @@ class JournalStore(Store):
         raise NotImplementedError
 
     def open(self) -> None:
-        self.journal.parent.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=self.journal.parent).close()
+        require_writable_folder(self.journal)
         if self.path.exists():
             if not self.path.is_file():
                 raise StoreError(f"Cannot write {self.name}: it is not a regular file")
@@ -76,7 +75,9 @@ class JournalStore(Store):
         found = os.fstat(self._file.fileno())
         for mark in reversed(marks):
             inode, size, checksum = mark
-            same_file = inode == found.st_ino or 0 < size == found.st_size
+            # A copy is only cut where nobody else would have added to it.
+            is_copy = size > 0 and (size == found.st_size or self.journal != self.path)
+            same_file = inode == found.st_ino or is_copy
             if same_file and size <= found.st_size and self._checksum(size) == checksum:
                 if size < found.st_size:
                     self._file.truncate(size)
@@ -88,11 +89,14 @@ class JournalStore(Store):
                 self.name,
             )
         self.clear_the_way()
-        self.journal.touch()
+        # A new inode, or another run that had left this file empty would take it for its own.
+        (fresh := self.path.with_name(f".{self.path.name}.new")).touch()
+        fresh.chmod(found.st_mode)
+        fresh.replace(self.journal)
         return pack([*marks, [self.journal.stat().st_ino, 0, 0]])
 
     def clear_the_way(self) -> None:
-        """Leave an empty journal or none, and lose nothing of an earlier run."""
+        """The journal is about to be replaced: lose nothing of an earlier run."""
         move_aside(self.path)
 
     def write(self, records: list[Record], checkpoint: bytes) -> Written:
@@ -115,7 +119,8 @@ class JournalStore(Store):
 class SpooledStore(JournalStore):
     """For formats that cannot be appended to: items collect in a hidden file beside the output."""
 
-    _PUBLISHED = (1, 1)  # The spool's file times, until the next append changes them.
+    # Once it is published, the spool's file time is a stamp of the output, until the next append.
+    _STAMPS = 1_000_000
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         super().__init__(path)
@@ -124,17 +129,23 @@ class SpooledStore(JournalStore):
     def encode(self, item: dict[str, Any]) -> bytes:
         return spooled(item)
 
+    def prepare(self, checkpoint: bytes) -> bytes:
+        is_shown = self._is_published() and self.path.exists()
+        if is_shown and self.journal.stat().st_mtime != self._stamp():
+            move_aside(self.path)  # Someone has edited it since the crawl was stopped.
+        return super().prepare(checkpoint)
+
     def clear_the_way(self) -> None:
-        if self.journal.stat().st_size and not self._is_published():
-            self.publish()  # What a killed run had collected.
         move_aside(self.path)
-        self._file.truncate(0)
+        if self._holds_news():  # What a killed run had collected.
+            self.publish()
+            move_aside(self.path)
 
     def publish(self) -> None:
         if self._is_published() and self.path.exists():
             return
         in_thread(self._replace_output)
-        os.utime(self.journal, self._PUBLISHED)
+        os.utime(self.journal, (self._stamp(), self._stamp()))
 
     def _replace_output(self) -> None:
         partial = self.path.with_name(f".{self.path.name}.partial")
@@ -148,11 +159,21 @@ class SpooledStore(JournalStore):
             partial.unlink(missing_ok=True)
 
     def _is_published(self) -> bool:
-        return self.journal.stat().st_mtime == self._PUBLISHED[1]
+        return self.journal.stat().st_mtime < self._STAMPS
+
+    def _holds_news(self) -> bool:
+        return self.journal.stat().st_size > 0 and not self._is_published()
+
+    def _stamp(self) -> int:
+        output = self.path.stat()
+        return (int(output.st_mtime) * 1009 + output.st_size) % self._STAMPS
 
     def forget(self) -> None:
-        if self.journal.exists() and self._is_published():
-            self.journal.unlink(missing_ok=True)
+        with self.exclusive():
+            if self._holds_news():  # The exporter was killed here, and went on elsewhere.
+                self.publish()
+            else:
+                self.journal.unlink()
 
 
 def spooled(item: dict[str, Any]) -> bytes:
@@ -178,6 +199,12 @@ def in_thread(function: Callable[..., T], *arguments: Any, pool: Any = None) -> 
     if isinstance(outcome, Exception):
         raise outcome
     return outcome
+
+
+def require_writable_folder(path: Path) -> None:
+    with suppress(FileExistsError):  # If that is a file, the next line gives the clearer error.
+        path.parent.mkdir(parents=True)
+    tempfile.TemporaryFile(dir=path.parent).close()
 
 
 def move_aside(path: Path) -> None:

@@ -17,6 +17,6 @@ def convert_each(
     for record in records:
         try:
             converted.append((record, convert(record)))
-        except (TypeError, ValueError, OverflowError) as error:
+        except (TypeError, ValueError, ArithmeticError, RecursionError) as error:
             refused.append((record, str(error)))
     return converted, refused

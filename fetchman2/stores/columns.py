@@ -163,7 +163,9 @@ class MysqlColumn(Column):
     def _datetime(self, value: Any) -> Any:
         if type(value) is not datetime:
             return None
-        return self._within_precision(value.astimezone(UTC) if value.tzinfo else value)
+        return self._within_precision(
+            value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
+        )
 
     def _is_single_precision(self) -> bool:
         return isinstance(self.sql_type, sa.FLOAT)

@@ -8,6 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from fetchman2.errors import StoreError, UsageError
+from fetchman2.pipeline.journal import require_writable_folder
 from fetchman2.stores.columns import Column, MysqlColumn, SqliteColumn
 
 TYPES = {  # For a new column of each kind: SQLite's, PostgreSQL's and MySQL's.
@@ -82,8 +83,8 @@ class Sqlite(Dialect):
         if url.query:
             raise UsageError(f"An SQLite output takes table and key, not {', '.join(url.query)}.")
         path = Path(str(url.database)).expanduser().absolute()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if not all(os.access(place, os.W_OK) for place in (path, path.parent) if place.exists()):
+        require_writable_folder(path)
+        if path.exists() and not os.access(path, os.W_OK):
             raise StoreError(f"Cannot write {url.database}: Permission denied")
         return sa.create_engine(url.set(drivername="sqlite", database=str(path)))
 

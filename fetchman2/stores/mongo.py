@@ -69,6 +69,8 @@ class MongoStore(DatabaseStore):
             for doubt in failure.details["writeConcernErrors"]:
                 raise errors.AutoReconnect(doubt["errmsg"]) from None
             for error in failure.details["writeErrors"]:
+                if error["code"] in _INTERRUPTIONS:
+                    raise errors.AutoReconnect(error["errmsg"]) from None
                 record, operation = operations[error["index"]]
                 is_repeat = type(operation) is pymongo.InsertOne and error["code"] == DUPLICATE_KEY
                 if not (is_repeat and collection.find_one({"_id": record.key}, ["_id"])):

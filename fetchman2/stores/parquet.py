@@ -53,7 +53,7 @@ class Shape:
                     kind = "irregular"
                     break
                 self.inner[name].add(inner, depth + 1)
-        elif kind in (list, tuple, set, frozenset):
+        elif kind in (list, tuple, set):
             kind = list
             for inner in value:
                 self.inner[None].add(inner, depth + 1)

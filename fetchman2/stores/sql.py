@@ -62,8 +62,9 @@ class SqlStore(DatabaseStore):
 
     def prepare(self, checkpoint: bytes) -> bytes:
         with self._translating():
-            table = self._current()
-            return checkpoint or (b"" if table.key else b"%d" % table.count())
+            if not (self._current().key or checkpoint):
+                checkpoint = self._certain = b"%d" % self._current().count()
+        return checkpoint
 
     def write(self, records: list[Record], checkpoint: bytes) -> Written:
         with self._translating():
@@ -77,7 +78,8 @@ class SqlStore(DatabaseStore):
             if not is_certain:
                 expected, count = count, table.count()
                 rows = self._not_yet_there(rows, count - expected)
-            self._put(rows, rejected)
+            for together in [rows] if table.is_atomic else ([row] for row in rows):
+                self._put(together, rejected)
             self._certain = b"%d" % (count + len(rows) - (len(rejected) - refused_before))
             return Written(self._certain, rejected)
 

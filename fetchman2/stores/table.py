@@ -18,6 +18,7 @@ log = logging.getLogger("fetchman2")
 Row = dict[str, Any]
 KEY = "_key"  # The item's identity, in the tables that are ours to shape.
 MAX_VALUES = 5000  # In one statement.
+_READ_BACK_CHANGED = ("json", "time", "uuid", "other")  # By one driver or another.
 
 
 def create_table(engine: sa.Engine, dialect: Dialect, name: str) -> None:
@@ -42,12 +43,14 @@ class Table:
         self.reflected = table
         self._name = engine.dialect.identifier_preparer.format_table(table)
         self._is_ours = KEY in table.columns
-        self.columns = {
-            c.name: dialect.column(
-                c.name, hidden.get(c.name) or kind_of_sql(c.type), c.type, not self._is_ours
+        self.is_atomic = table.kwargs.get("mysql_engine", "InnoDB") == "InnoDB"
+        self.columns: dict[str, Column] = {}
+        for column in table.columns:
+            sql_type = getattr(column.type, "data_type", column.type)  # What is under a domain.
+            kind = hidden.get(column.name) or kind_of_sql(sql_type)
+            self.columns[column.name] = dialect.column(
+                column.name, kind, sql_type, not self._is_ours
             )
-            for c in table.columns
-        }
         self.layout = {name: column.kind for name, column in self.columns.items()}
         self._by_folded = {name.lower(): column for name, column in self.columns.items()}
         self._key_fields = list(key)
@@ -71,14 +74,14 @@ class Table:
         return is_rowid or column.autoincrement is True or column.server_default is not None
 
     def _unique_indexes(self) -> list[set[str]]:
+        """The columns of each. One on a prefix, an expression or some rows matches no key."""
         table = self.reflected
-        indexes: list[Any] = [c for c in table.constraints if isinstance(c, sa.UniqueConstraint)]
-        indexes += [
-            index
-            for index in table.indexes
-            if index.unique and not any(name.endswith("_where") for name in index.kwargs)
-        ]
-        unique = [set(index.columns.keys()) for index in indexes]
+        constraints = [c for c in table.constraints if isinstance(c, sa.UniqueConstraint)]
+        unique = [set(constraint.columns.keys()) for constraint in constraints]
+        for index in filter(lambda index: index.unique, table.indexes):
+            is_partial = any(name.endswith(("_where", "_length")) for name in index.kwargs)
+            is_plain = not is_partial and len(index.expressions) == len(index.columns)
+            unique.append(set(index.columns.keys()) if is_plain else {""})
         primary = set(table.primary_key.columns.keys())
         if primary == set(self.key) or not any(map(self._is_generated, table.primary_key)):
             unique.append(primary)
@@ -159,7 +162,7 @@ class Table:
         return self._dialect.retype(self._name, name, self._dialect.type_for(kind))
 
     def put(self, rows: list[Row]) -> None:
-        """All or nothing."""
+        """All or nothing, if the table `is_atomic`."""
         with self._engine.begin() as connection:
             if self.key and not self._can_upsert:
                 for row in rows:
@@ -209,19 +212,20 @@ class Table:
             )
 
     def held(self, rows: list[Row]) -> list[bool]:
-        """For each row, whether the table has one with the same text and integers. One scan."""
-        comparable = [n for n, column in self.columns.items() if column.kind in ("text", "integer")]
-        names = [name for name in comparable if all(name in row for row in rows)]
-        wanted = [_plain(map(row.get, names)) for row in rows]
-        missing = set(wanted)
-        query = f"SELECT {', '.join(['1', *map(self._quote, names)])} FROM {self._name}"
+        """For each row, whether the table has an equal one. It takes one scan."""
+        names = [name for name, kind in self.layout.items() if kind not in _READ_BACK_CHANGED]
+        shapes = [tuple(name for name in names if name in row) for row in rows]
+        wanted = [(shape, _plain(row, shape)) for row, shape in zip(rows, shapes, strict=True)]
+        missing, distinct = set(wanted), set(shapes)
+        query = f"SELECT {', '.join([*map(self._quote, names), '1'])} FROM {self._name}"
         with self._engine.connect().execution_options(yield_per=1000) as connection:
-            for _, *values in connection.exec_driver_sql(query, ()):
-                missing.discard(_plain(values))
-        return [values not in missing for values in wanted]
+            for found in connection.exec_driver_sql(query, ()).mappings():
+                missing -= {(shape, _plain(found, shape)) for shape in distinct}
+        return [row not in missing for row in wanted]
 
 
-def _plain(values: Any) -> tuple[Any, ...]:
+def _plain(row: Any, names: tuple[str, ...]) -> tuple[Any, ...]:
+    values = (row[name] for name in names)
     return tuple(value.rstrip() if type(value) is str else value for value in values)  # CHAR pads.
 
 
