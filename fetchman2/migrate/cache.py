@@ -38,12 +38,6 @@ def cache_folder(written: str) -> Path:
     return Path(before + re.sub(r"[^\w./-]|\.\.", "_", url)).expanduser()
 
 
-def _entry(folder: Path, site: str, request: Request) -> Path:
-    """A URL can be both a page and a folder, and longer than any file name, so entries lie flat."""
-    readable = re.sub(r"[^A-Za-z0-9.]+", "-", request.url.removeprefix(site))[-80:]
-    return folder / f"{digest(request.fingerprint()).hex()[:16]}-{readable}"
-
-
 def _metadata(file: Path) -> Path:
     return file.with_name(f"{file.name}.metadata")
 
@@ -51,21 +45,21 @@ def _metadata(file: Path) -> Path:
 class CacheWriter:
     """A hook of the crawl."""
 
-    def __init__(self, folder: Path, site: str) -> None:
-        self._folder, self._site = folder, site
+    def __init__(self, disk: "Disk") -> None:
+        self._disk = disk
 
     def after_task(self, task: Task) -> None:
         response = task.response
         if response is None or task.request.downloader == Disk.name:
             return
-        file = _entry(self._folder, self._site, task.request)
+        file = self._disk.entry(task.request)
         _metadata(file).unlink(missing_ok=True)
         if response.status_code in _KEPT_STATUSES:
             lines = ["[answer]", f"status = {response.status_code}"]
             lines += [
                 f"{n} = {response.headers[n]}" for n in _KEPT_HEADERS if n in response.headers
             ]
-            self._folder.mkdir(parents=True, exist_ok=True)
+            file.parent.mkdir(parents=True, exist_ok=True)
             file.write_bytes(response.content)
             # An entry counts once its metadata is there, so that appears last, and whole.
             partial = file.with_name(f"{file.name}.partial")
@@ -79,11 +73,17 @@ class Disk:
     name = "disk"
     offline = True
 
-    def __init__(self, folder: Path, site: str) -> None:
+    def __init__(self, folder: Path, site: str, *, logged_in: bool) -> None:
         self._folder, self._site = folder.resolve(), site
+        self._viewer = b"member" if logged_in else b"visitor"  # They see different pages.
+
+    def entry(self, request: Request) -> Path:
+        """A URL can be both a page and a folder, and longer than any name, so entries lie flat."""
+        readable = re.sub(r"[^A-Za-z0-9.]+", "-", request.url.removeprefix(self._site))[-80:]
+        return self._folder / f"{digest(request.fingerprint(), self._viewer).hex()[:16]}-{readable}"
 
     def find(self, request: Request) -> Path | None:
-        if _metadata(entry := _entry(self._folder, self._site, request)).is_file():
+        if _metadata(entry := self.entry(request)).is_file():
             return entry
         path, mark, query = request.url[len(self._site) :].partition("?")
         path = unquote(path, errors="surrogateescape")

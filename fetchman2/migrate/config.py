@@ -16,7 +16,9 @@ MAIN = "transmogrifier"
 REMOTE = "funnelweb.remote"
 MAX_VALUE = 1024 * 1024
 _REFERENCE = re.compile(r"\$\$|\$\{([^}]*)\}")
-_PASSWORD = re.compile(r"(?m)(://[^/:@\s]*):.*@|(?i:(passw\w*\s*=\s*))(?!\$\{).+")
+_URL_PASSWORD = re.compile(r"(://[^/:@\s]*:)(?!\$\{)(.*)@")
+_HAS_LOGIN = re.compile(r"(?i)https?://[^/:]*:(?!\d+/)")
+_SECRET_FIELD = re.compile(r"(?im)^([^=\n]*(?:pass|pwd|secret|token)[^=\n]*=\s*)(?!\s|\$\{)(.+)")
 
 
 class Option(NamedTuple):
@@ -103,7 +105,9 @@ class Config:
         try:
             return blueprint_named("".join(entries[-1].lines) if entries else section)
         except UsageError as error:
-            place = self._places.get(section) or self._entries[MAIN]["pipeline"][-1].where
+            listings = self._entries[MAIN]["pipeline"]
+            naming = (it.where for it in listings if section in " ".join(it.lines).split())
+            place = self._places.get(section) or next(naming, listings[-1].where)
             raise UsageError(f"{entries[-1].where if entries else place}: {error}") from None
 
     def declared(self, section: str) -> dict[str, Option]:
@@ -190,9 +194,17 @@ class Config:
         declared = self.declared(section)
         for name in self._names(section):
             meaning = self._written(section, f"@{name}") or declared.get(name, ("", ""))[1]
-            written = f"{name} = {self._written(section, name)}"
-            shown = _PASSWORD.sub(lambda m: f"{m[1]}:***@" if m[1] else f"{m[2]}***", written)
-            yield name, shown.removeprefix(f"{name} = "), meaning
+            yield name, self._without_secrets(name, self._written(section, name)), meaning
+
+    def _without_secrets(self, option: str, written: str) -> str:
+        if option == "login_fields":
+            return _SECRET_FIELD.sub(r"\1***", written)
+        resolved = "\n".join(self._values.values())
+        found = [*_URL_PASSWORD.findall(resolved), *_SECRET_FIELD.findall(resolved)]
+        if written and written in (secret for _, secret in found):  # A URL refers to it.
+            return "***"
+        has_login = option == "target" or _HAS_LOGIN.match(written)
+        return _URL_PASSWORD.sub(r"\1***@", written) if has_login else written
 
     def show(self) -> str:
         """The whole pipeline as one file, which runs as it stands."""

@@ -61,7 +61,10 @@ class Crawled(Store):
         self.file.unlink(missing_ok=True)
 
     def items(self, starts: Iterable[str]) -> Iterator[Item]:
-        """Breadth first by the links as written, whatever order the answers came in."""
+        """Breadth first by the links as written, whatever order the answers came in.
+
+        What has no content has `_skipped`: the reason, or None if no answer came of it.
+        """
         leads_to = self._other_names()
         aliases: dict[str, list[str]] = {}
         for path, target in sorted(leads_to.items()):
@@ -80,11 +83,13 @@ class Crawled(Store):
         while queue:
             path = queue.popleft()
             select = "SELECT links, item FROM answers WHERE path = ? AND redirect IS NULL"
+            known = {"_path": path, "_orig_path": path, "_aliases": aliases.get(path, [])}
             if row := self._db.execute(select, (path,)).fetchone():
                 discover(unpack(row[0]))
-                known = {"_path": path, "_orig_path": path, "_origin": path, "_sort_order": order}
-                yield unpack(row[1]) | known | {"_aliases": aliases.get(path, [])}
+                yield unpack(row[1]) | known | {"_origin": path, "_sort_order": order}
                 order += 1
+            else:
+                yield known | {"_skipped": None}
 
     def _other_names(self) -> dict[str, str]:
         """Where redirects end. And a folder's URL is another name for its index file, as is a

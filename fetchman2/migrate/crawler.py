@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from fetchman2.downloader.redirects import REDIRECT_STATUSES, next_hop
-from fetchman2.errors import FetchmanError, Refused, RequestError, UsageError
+from fetchman2.errors import FetchmanError, Halt, Refused, RequestError, UsageError
 from fetchman2.lazy import load
 from fetchman2.migrate import markup
 from fetchman2.migrate.cache import CacheStep, CacheWriter, Disk, cache_folder
@@ -19,6 +19,7 @@ from fetchman2.migrate.links import FOLDER, resolve
 from fetchman2.migrate.step import Step
 from fetchman2.processor.base import BaseProcessor
 from fetchman2.spider.core import SpiderCore
+from fetchman2.spider.settings import Settings
 from fetchman2.web import urls
 from fetchman2.web.request import Request, digest
 from fetchman2.web.response import Response
@@ -26,6 +27,8 @@ from fetchman2.web.response import Response
 _REFRESH = re.compile(r"""(?i)\s*(\d+)[\d.]*\s*[;,]\s*(?:url\s*=\s*)?["']?([^"']+)""")
 _REDIRECTING_DELAY = 1  # A page that waits longer than this is meant to be read.
 _MAX_REDIRECTS = 20
+_LOGOUT = re.compile(r"(?i)[/=_.](log|sign)[-_]?(out|off)\b(?![-_])")
+_REFUSALS = ("http_401", "http_403", "http_407", "host_down")
 
 
 class Crawler(Step):
@@ -44,6 +47,8 @@ class Crawler(Step):
         "maxsize": Option("", "Leave out what is over this many bytes"),
         "ignore_robots": Option("false", "Disobey robots.txt"),
         "render": Option("false", "Run each page's JavaScript in Chromium"),
+        "login_url": Option("", "The page with the site's login form"),
+        "login_fields": Option("", "What to fill in there, as name=value, one a line"),
         "processor": Option("", "module:Class of a processor whose login, headers and auth to use"),
     }
 
@@ -72,8 +77,22 @@ class Crawler(Step):
             self.settings |= {"max_pages": limit, "concurrency": 1}
         if size := options.number("maxsize"):
             self.settings["max_size"] = size
-        self.site = _processor_class(self)(crawler=self)
+        self.migration.source = options["url"].rstrip("/") if self.root == FOLDER else self.root
+        kind = _processor_class(self)
+        has_cookies = bool(Settings.gather({}, self.migration.settings).cookies_file)
+        self.logged_in = hasattr(kind, "login") or has_cookies
+        self.ignored += [_LOGOUT] * self.logged_in
+        self.site = kind(crawler=self)
         return True
+
+    def disk(self, folder: Path) -> Disk:
+        return Disk(folder, self.root, logged_in=self.logged_in)
+
+    def login_fields(self) -> dict[str, str]:
+        pairs = [line.partition("=") for line in self.options.lines("login_fields")]
+        if not pairs or not all(equals for _, equals, _ in pairs):
+            raise self.options.error("login_fields", "expected name=value on each line.")
+        return {name.strip(): value.strip() for name, _, value in pairs}
 
     def _substitutions(self) -> list[tuple[re.Pattern[str], str]]:
         patterns = self.options.patterns("patterns")
@@ -144,13 +163,20 @@ class Crawler(Step):
         if not result.finished:
             raise KeyboardInterrupt
         migration.resources.callback(crawled.discard)
-        migration.whole_site = not result.problems and not result["waiting"]
+        refused = any(result[f"failed/{kind}"] for kind in _REFUSALS)
+        migration.whole_site = not (result.problems or result["waiting"] or refused)
+        if result["failed/http_401"]:
+            migration.problem(f"{self.name}: {result['failed/http_401']:,} URLs ask for a login.")
         self.say(f"{result['done']:,} answers in {result.seconds:.1f} s.")
         if result["from_disk"] and not self.is_offline:
             self.say(f"{result['from_disk']:,} came from the cache; --crawler:cache= refetches.")
         found = 0
         for item in crawled.items(self.path_of(url) or "" for url in self.starts):
-            if reason := item.get("_skipped"):
+            if "_skipped" in item:
+                unasked = (
+                    "left out by crawler:ignore" if self.ignores(item["_path"]) else "not reached"
+                )
+                reason = item["_skipped"] or unasked
                 migration.skipped |= dict.fromkeys([item["_path"], *item["_aliases"]], reason)
                 self.debug(item, reason)
                 yield {"_bad_url": self.site_url + item["_path"]}
@@ -166,7 +192,7 @@ class Crawler(Step):
 
     def _cache_writers(self) -> list[CacheWriter]:
         return [
-            CacheWriter(cache_folder(step.options["output"]), self.root)
+            CacheWriter(self.disk(cache_folder(step.options["output"])))
             for step in self.migration.steps.values()
             if isinstance(step, CacheStep) and step.active and step.options["output"]
         ]
@@ -181,15 +207,15 @@ class Site(BaseProcessor):
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler=crawler)
         self.auth = crawler.auth or self.auth
-        self._disk = Disk(crawler.folder, crawler.root) if crawler.folder else None
+        self._disk = crawler.disk(crawler.folder) if crawler.folder else None
         self.downloaders = {Disk.name: self._disk}
         self._wanted = lru_cache(maxsize=65_536)(self._judge)
-        self._followed: set[str] = set()
+        self._request = lru_cache(maxsize=65_536)(self._new_request)
 
     def start_requests(self) -> Iterator[Request]:
         return map(self._request, self.crawler.starts)
 
-    def _request(self, url: str) -> Request:
+    def _new_request(self, url: str) -> Request:
         is_page = re.search(r"(?i)(/[^/.]*|\.(\w?html?|php|aspx?|jsp|cfm))$", url.partition("?")[0])
         render = self.crawler.render and is_page and not self.crawler.is_offline
         return self._routed(Request(url, errback="failed", render=bool(render)))
@@ -229,7 +255,7 @@ class Site(BaseProcessor):
         target, wanted = self._wanted(hop.url)
         if target is not None:
             yield {"path": path, "redirect": target}
-            yield self._routed(hop) if wanted else _ignored(target)
+            yield self._routed(hop) if wanted else None
         elif hop.required and path == self.crawler.path_of(self.crawler.starts[0]):
             reason = f"it redirects to {hop.url}, so use that as crawler:url"
             yield {"path": path, "item": {"_skipped": reason}}
@@ -250,8 +276,7 @@ class Site(BaseProcessor):
                 is_elsewhere = type(url) is str and url != urls.canonical(response.url)
                 is_shown = next(meta.iterancestors("noscript"), None) is None
                 if is_elsewhere and is_shown and float(refresh[1]) <= _REDIRECTING_DELAY:
-                    hop = self._request(url)
-                    hop.required = response.request.start
+                    hop = self._request(url).replace(required=response.request.start)
                     yield from self._redirect(response, hop)
                     return
                 hrefs.append(refresh[2])
@@ -260,16 +285,23 @@ class Site(BaseProcessor):
             path, wanted = self._wanted(url)
             if path is not None:
                 links.append(path)
-                if path not in self._followed:
-                    self._followed.add(path)
-                    yield self._request(url) if wanted else _ignored(path)
+            if wanted:
+                yield self._request(url)
         title = " ".join((root.findtext("head/title") or "").split())
         item = {"_content": text, "_mimetype": response.media_type, "_base": base, "_title": title}
         yield {"path": self.crawler.path_of(response.request.url), "links": links, "item": item}
 
 
-def _ignored(path: str) -> dict[str, Any]:
-    return {"path": path, "item": {"_skipped": "ignored by crawler:ignore"}}
+class SiteWithLogin(Site):
+    def __init__(self, crawler: Crawler) -> None:
+        super().__init__(crawler)
+        self._fields = crawler.login_fields()
+
+    def login(self) -> None:
+        page = self.fetch(urls.join(self.crawler.root, self.crawler.options["login_url"]))
+        answer = self.fetch(page.form(self._fields))
+        if not answer.ok or answer.css("input[type=password]"):
+            raise Halt("The site did not accept crawler:login_fields.")
 
 
 def _is_followed(element: markup.Element) -> bool:
@@ -280,7 +312,7 @@ def _is_followed(element: markup.Element) -> bool:
 
 def _processor_class(crawler: Crawler) -> type[Site]:
     if not (name := crawler.options["processor"]):
-        return Site
+        return SiteWithLogin if crawler.options["login_url"] else Site
     try:
         own = load(name)
     except (ImportError, AttributeError) as error:

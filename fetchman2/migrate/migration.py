@@ -45,6 +45,7 @@ class Migration:
         self.steps: dict[str, Any] = {}
         self.resources = ExitStack()
         self.shared: dict[Any, Any] = {}  # For steps that work together.
+        self.source = ""  # Names the old site, so that two in one output leave each other alone.
         self.whole_site = True  # If not, what seems to be gone may only have been missed.
         self.types: Counter[str] = Counter()
         self.skipped: dict[str, str] = {}  # Paths that did not become items, and why.

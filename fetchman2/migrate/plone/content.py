@@ -37,7 +37,6 @@ class Content:
         self._types: dict[str, str] = {}
         for number, item in enumerate(spool):
             path = item["_path"].rstrip("/")
-            target.source = target.source or item.get("_site_url", "")
             if target.is_volto and path and "_defaultpage" in item:
                 self._merged[join(path, item["_defaultpage"])] = {HIDDEN: item.get(HIDDEN)}
                 continue

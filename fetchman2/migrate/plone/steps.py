@@ -52,6 +52,7 @@ class PloneStep(Step):
 
     def run(self, items: Iterator[Item]) -> Iterator[Item]:
         spool, target = Spool(items), self.target
+        target.source = self.migration.source
         self.content = Content(spool, target, Sitemap(self.migration.note_missing))
         target.client.while_connected(self.work)
         counts = ", ".join(f"{count:,} {what}" for what, count in self.counts.items() if count)
@@ -125,7 +126,7 @@ class Upload(PloneStep):
             # Of a folder that is not ours only the target itself has an entry, for these notes.
             entry = target.entry(folder)
             if not folder and not entry:
-                entry = Entry(target.source, target.objects[""].uid)
+                entry = Entry(self.migration.source, target.objects[""].uid)
             with self.reporting(folder):
                 self._arrange(folder, names, entry)
                 page = default_pages.get(folder)
@@ -142,7 +143,7 @@ class Upload(PloneStep):
             raise Rejected("Its folder is missing.")
         if remote := target.objects.get(path):
             if not target.entry(path) and self.overwrite:
-                self.did("taken over", path, Entry(target.source, remote.uid))
+                self.did("taken over", path, Entry(self.migration.source, remote.uid))
             if not target.entry(path):
                 if remote.is_folder and is_folder(item):
                     return True
@@ -159,7 +160,7 @@ class Upload(PloneStep):
             self.did("left out, as Plone takes no empty file", path)
             return False
         hidden = bool(item.get(HIDDEN)) and self._is_hidden_later(path, item)
-        entry = Entry(target.source, sent=digest_of(body), hidden=hidden)
+        entry = Entry(self.migration.source, sent=digest_of(body), hidden=hidden)
         body |= {"@type": kind} | ({"exclude_from_nav": True} if hidden else {})
         target.create(path, body, entry, is_folder=is_folder(item))
         self.did("created", path)
@@ -246,7 +247,8 @@ class Alias(PloneStep):
         olds = old_addresses(item)
         if crawled_root(item) == FOLDER:
             olds = [target.prefix + old for old in old_paths(item)]
-        new = [a for a in dict.fromkeys(map(self._alias, olds)) if a and a not in entry.aliases]
+        aliases = dict.fromkeys(self._alias(old, path) for old in olds)
+        new = [a for a in aliases if a and a not in entry.aliases]
         if not new:
             return
         for alias in new:  # The page may have had another path in an earlier run.
@@ -263,14 +265,19 @@ class Alias(PloneStep):
         target.ledger.put(path, entry)
         self.counts["added"] += len(new) - len(failed)
         for alias in failed:
-            self.problem(path, f"{alias} cannot redirect here: it leads to something else.")
+            self._note_taken(alias, path)
 
-    def _alias(self, old: str) -> str | None:
+    def _note_taken(self, old: str, path: str) -> None:
+        self.say(f"{old} cannot redirect to /{path}: in Plone it leads to something else.")
+
+    def _alias(self, old: str, path: str) -> str | None:
         """None where Plone will answer with an object anyway, and never look for an alias."""
         address, mark, query = old.partition("?")
         address = unquote(address).rstrip("/")
         inside = f"{address}/".removeprefix(self.target.prefix).rstrip("/")
         if not address or inside in self.target.objects or self.target.prefix == f"{address}/":
+            if address and inside not in (path, split(path)[0], "") and not query:
+                self._note_taken(address, path)
             self.counts["with a query that only redirectmap can serve"] += bool(query)
             return None
         return address + mark + query
@@ -323,7 +330,7 @@ class Prune(PloneStep):
             if self.trash not in target.objects:
                 kind = "Document" if target.is_volto else "Folder"
                 body = {"@type": kind, "title": "Trash", "exclude_from_nav": True}
-                target.create(self.trash, body, Entry(target.source), is_folder=True)
+                target.create(self.trash, body, Entry(self.migration.source), is_folder=True)
             for each in inside:
                 if (entry := target.entry(each)) and entry.aliases:  # They would follow it.
                     target.write("DELETE", each, "/@aliases", _listed(entry.aliases))

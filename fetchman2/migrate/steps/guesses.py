@@ -234,4 +234,6 @@ def _unlisted(spool: Spool, sitemap: Sitemap) -> Callable[[Item], bool]:
             in_page = Counter(path for _, path in sitemap.links(item, ["_content"]))
             in_text = Counter(path for _, path in sitemap.links(item, ["text"]))
             listed.update(in_page - in_text)
-    return lambda item: is_page(item) and item["_path"] not in listed and item["_sort_order"] > 0
+    return lambda item: (
+        is_page(item) and item["_path"] not in listed and item.get("_sort_order") != 0
+    )

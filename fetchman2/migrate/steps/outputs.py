@@ -29,16 +29,15 @@ from fetchman2.migrate.items import (
 )
 from fetchman2.migrate.links import Sitemap, old_addresses, relative
 from fetchman2.migrate.step import Spool, Step
-
-MANIFEST = ".fetchman2-files"
+from fetchman2.web.request import digest
 
 
 class OutputFolder:
     """Touches only the files that its manifest lists, which are those that it wrote."""
 
-    def __init__(self, path: Path, *, overwrite: bool, dry_run: bool) -> None:
+    def __init__(self, path: Path, owner: str, *, overwrite: bool, dry_run: bool) -> None:
         self._path, self._overwrite, self._dry_run = path, overwrite, dry_run
-        self._manifest = path / MANIFEST
+        self._manifest = path / f".fetchman2-{digest(owner.encode()).hex()[:8]}"
         listed = self._manifest.read_text("utf-8") if self._manifest.exists() else ""
         self._ours = {unquote(line) for line in listed.split()}
         self._current: set[str] = set()
@@ -86,6 +85,7 @@ class LocalOutput(Step):
         "overwrite": Option("false", "Replace files that it did not write itself"),
     }
     extension = ""
+    index = "index"
 
     def prepare(self) -> bool:
         self.overwrite = self.options.flag("overwrite")
@@ -101,7 +101,8 @@ class LocalOutput(Step):
         files: list[str | None] = []
         spool = Spool(items, lambda item: files.append(self._place(item)))
         self.study(spool)
-        folder = OutputFolder(self.path, overwrite=self.overwrite, dry_run=migration.dry_run)
+        owner = f"{self.name} {migration.source}"
+        folder = OutputFolder(self.path, owner, overwrite=self.overwrite, dry_run=migration.dry_run)
         for item, file in zip(spool, files, strict=True):
             if file is not None:
                 item["_address"] = quote(self.address(file))
@@ -121,14 +122,14 @@ class LocalOutput(Step):
         path = item["_path"]
         if "_defaultpage" in item:
             self._default_pages.add(join(path, item["_defaultpage"]))
-            self._names.claim(_safe_path(path), "index", self.extension)
+            self._names.claim(_safe_path(path), self.index, self.extension)
         if not (is_page(item) or is_file(item) or "remoteUrl" in item) or not self.applies(item):
             return None
         folder, name = (_safe_path(part) for part in split(path))
         if is_file(item):
             name = self._names.claim(folder, *os.path.splitext(name.replace("/", "_") or "file"))
         elif path in self._default_pages:
-            name = f"index{self.extension}"
+            name = self.index + self.extension
         else:
             base = re.sub(r"\.html?$", "", name.replace("/", "_")) or "index"
             name = self._names.claim(folder, base, self.extension)
@@ -182,11 +183,15 @@ class LocalUpload(LocalOutput):
 class Markdown(LocalOutput):
     """Writes the new site as Markdown with front matter, beside its images and files."""
 
-    declared = {"heading": Option("true", "Begin each page with its title")}
+    declared = {
+        "heading": Option("true", "Begin each page with its title"),
+        "index": Option("index", "The file name of a folder's default page, without .md"),
+    }
     extension = ".md"
 
     def prepare(self) -> bool:
         self.heading = self.options.flag("heading")
+        self.index = self.options["index"] or "index"
         return super().prepare()
 
     def study(self, spool: Spool) -> None:
@@ -201,7 +206,10 @@ class Markdown(LocalOutput):
                             self._anchors[file].add(unquote(href.partition("#")[2]))
 
     def address(self, file: str) -> str:
-        return re.sub(r"(^|/)index\.md$|\.md$", lambda end: "/" if end[1] is None else end[1], file)
+        if not file.endswith(".md"):
+            return file
+        folder, name = split(file.removesuffix(".md"))
+        return join(folder, "" if name == self.index else f"{name}/")
 
     def render(self, item: Item, file: str) -> str:
         trees, to_markdown = self.trees(item, file), load("fetchman2.content:to_markdown")

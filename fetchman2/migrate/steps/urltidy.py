@@ -3,6 +3,7 @@
 import mimetypes
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from anyascii import anyascii
@@ -20,6 +21,13 @@ icon id items iterkeys keys language layout login logout manage modified propdic
 rights search sharing sitemap subject text this title values view
 """
 Raw = tuple[str, ...]  # A path's segments, before they are tidied.
+
+
+class Wish(NamedTuple):
+    raw: Raw
+    name: str
+    extension: str | None  # None for what is no file.
+    change: tuple[bool, bool]  # Whether tidying, and whether link_expr, changes its path.
 
 
 def tidy(name: str) -> str:
@@ -48,7 +56,7 @@ class UrlTidy(Step):
         return True
 
     def run(self, items: Iterator[Item]) -> Iterator[Item]:
-        wishes: list[tuple[Raw, str, str | None]] = []
+        wishes: list[Wish] = []
         spool = Spool(items, lambda item: wishes.append(self._wish(item)))
         paths = _unique_paths(wishes, Names(set(self.options["invalid_ids"].split())))
         sitemap = Sitemap(self.migration.note_missing)
@@ -63,8 +71,7 @@ class UrlTidy(Step):
             sitemap.relink(item)
             yield item
 
-    def _wish(self, item: Item) -> tuple[Raw, str, str | None]:
-        """Its segments, the name that it would like, and for a file its extension."""
+    def _wish(self, item: Item) -> Wish:
         address, _, query = str(self.link_expr(item)).partition("?")
         *folders, name = map(unquote, address.split("/"))
         extension = None
@@ -74,7 +81,8 @@ class UrlTidy(Step):
         raw = (*filter(None, folders), name)
         if item.get("title") and not is_index(item["_path"]) and self.use_title(item):
             name = str(item["title"]).lstrip("_")
-        return raw, name, extension
+        is_untidy = any(part and tidy(part) != part for part in (*folders, name))
+        return Wish(raw, name, extension, (is_untidy, address != item["_path"]))
 
 
 def _folder_titles(path: str) -> list[str]:
@@ -88,35 +96,32 @@ def _split_extension(name: str, mimetype: str) -> tuple[str, str]:
     return name, (is_known and mimetypes.guess_extension(mimetype)) or ""
 
 
-def _unique_paths(wishes: list[tuple[Raw, str, str | None]], names: Names) -> list[str]:
+def _unique_paths(wishes: list[Wish], names: Names) -> list[str]:
     """A page shares its name with the folder of the same path. A final slash stays."""
+    # What is unchanged goes first, so that its URL stays its own.
+    order = sorted(range(len(wishes)), key=lambda number: wishes[number].change)
     owners: dict[Raw, int] = {}
-    for number, (raw, _, extension) in enumerate(wishes):
-        if extension is None:
-            owners.setdefault(raw, number)
+    for number in order:
+        if wishes[number].extension is None:
+            owners.setdefault(wishes[number].raw, number)
     placed: dict[Raw, str] = {(): ""}
 
     def place(raw: Raw) -> str:
         for end in range(1, len(raw) + 1):
             if (part := raw[:end]) not in placed:
                 folder = placed[part[:-1]]
-                wanted = wishes[owners[part]][1] if part in owners else part[-1]
+                wanted = wishes[owners[part]].name if part in owners else part[-1]
                 placed[part] = join(folder, names.claim(folder, tidy(wanted)))
         return placed[raw]
 
     paths = [""] * len(wishes)
-    # Names that are tidy already go first, so that their URLs stay as they were.
-    for number in sorted(range(len(wishes)), key=lambda n: not _is_tidy(wishes[n][0])):
-        raw, name, extension = wishes[number]
+    clashing = {n for n, it in enumerate(wishes) if it.extension is None and owners[it.raw] != n}
+    for number in sorted(order, key=clashing.__contains__):
+        raw, name, extension, _ = wishes[number]
         folder = place(raw[:-1])
-        if owners.get(raw) != number:
-            paths[number] = join(
-                folder, names.claim(folder, tidy(name or "index"), extension or "")
-            )
-        else:
+        if extension is None and number not in clashing:
             paths[number] = place(raw) if name else join(folder, "")
+        else:
+            unique = names.claim(folder, tidy(name or "index"), extension or "")
+            paths[number] = join(folder, unique)
     return paths
-
-
-def _is_tidy(raw: Raw) -> bool:
-    return all(not name or tidy(name) == name for name in raw)
