@@ -162,6 +162,11 @@ def work_on(fields: dict[str, Any], run_id: str) -> None:
         raise FetchmanError(f"The crawl ended with status {status}; see the worker's log.")
 
 
+class _Worker(Worker):
+    def unsubscribe(self) -> None:
+        """Left to the process's exit: waiting for the listening thread can take a minute."""
+
+
 def work(queue: Queue, *, burst: bool) -> None:
-    worker = Worker([queue], connection=queue.connection, serializer=JSONSerializer)
+    worker = _Worker([queue], connection=queue.connection, serializer=JSONSerializer)
     worker.work(burst=burst, with_scheduler=True)

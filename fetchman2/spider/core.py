@@ -1,6 +1,5 @@
 """SpiderCore: what a program uses to set up a crawl and start it."""
 
-import logging
 import signal
 import tempfile
 import time
@@ -21,7 +20,6 @@ from fetchman2.spider.result import Result
 from fetchman2.spider.runs import RunChoice, abandon_if_untouched, open_run, require_name
 from fetchman2.spider.settings import Settings
 
-log = logging.getLogger("fetchman2")
 _MODES = ("replay", "common_crawl", "incremental")
 
 
@@ -112,14 +110,13 @@ class SpiderCore:
                 except Exception:
                     abandon_if_untouched(crawl.scheduler)
                     raise
-            else:
-                log.info("That run is finished; there is nothing to do.")
             latest = crawl.scheduler.run()
             assert latest is not None
             result = Result(crawl.scheduler, latest)
             result.seconds = time.monotonic() - began
             if run is None:
                 result.finished, result.problems = True, []
+                result.notes.append("The run was finished already; nothing was fetched.")
                 return result, None
             for review in crawl.hooks.review:
                 review(crawl, result)

@@ -4,7 +4,7 @@ import os
 import socket
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 from gevent.event import AsyncResult, Event
 
@@ -33,6 +33,7 @@ class Link:
         self._role_waiters: dict[str, Event] = {}
         self._slot_waiters: dict[str, deque[AsyncResult[Permit]]] = {}
         self._changed_spaces: set[str] = set()
+        self._reloads: dict[object, str] = {}
         self._clock_offset = 0.0
         self._quickest_trip = float("inf")
 
@@ -62,6 +63,7 @@ class Link:
         self.grant = grant
         self._changed_spaces = set(self.batch.announce)
         self.stale.update(grant.news)
+        self._disturb(grant.news)
         for role in grant.roles:
             self.roles.add(role)
             self._role_waiters.pop(role).set()
@@ -145,18 +147,29 @@ class Link:
         )
         self.batch.announce.append(space)
         self._changed_spaces.add(space)
+        self._disturb([space])
 
     def reload(self, space: str) -> dict[str, bytes]:
         """A shared space as it stands, this worker's own writes included."""
         if space in self._changed_spaces:
             self.sync()
-        number = self._number
-        stored = dict(self.scheduler.scan(space))
+        self._reloads[token := object()] = space
+        try:
+            stored = dict(self.scheduler.scan(space))
+        finally:
+            undisturbed = self._reloads.pop(token, None)
+        if undisturbed:
+            self.stale.discard(space)
+        else:
+            self.stale.add(space)
         for change in self.batch.changes:  # Written while this greenlet waited.
             if change.space == space and change.operation == "delete":
                 stored.pop(change.key, None)
             elif change.space == space:
                 stored[change.key] = change.value
-        if number == self._number:  # Otherwise newer news may have come meanwhile.
-            self.stale.discard(space)
         return stored
+
+    def _disturb(self, spaces: Container[str]) -> None:
+        """These spaces have changed, so what is being read of them just now is already stale."""
+        for token in [token for token, space in self._reloads.items() if space in spaces]:
+            del self._reloads[token]

@@ -24,6 +24,7 @@ class Pool:
         self._suspects = 0
         self.busy = 0
         self.unsafe = 0  # Requests in hand that must not be sent twice.
+        self.cut_off_unsafe = False
 
     @property
     def room(self) -> int:
@@ -43,12 +44,17 @@ class Pool:
             task = Task(self._worker, lease)
             unsafe = not task.request.safe_to_repeat
             self.unsafe += unsafe
-            if lease.deaths < SUSPECT_DEATHS:
-                task.run(lease.permit)
-            else:
-                self._run_alone(task)
-            self.unsafe -= unsafe
-            self.busy -= 1
+            try:
+                if lease.deaths < SUSPECT_DEATHS:
+                    task.run(lease.permit)
+                else:
+                    self._run_alone(task)
+            except gevent.GreenletExit:
+                self.cut_off_unsafe |= unsafe
+                raise
+            finally:
+                self.unsafe -= unsafe
+                self.busy -= 1
             del task  # Or an idle greenlet would keep its last page in memory.
 
     def _run_alone(self, task: Task) -> None:

@@ -1,5 +1,6 @@
 """Which run a command belongs to: the unfinished one, or a new one."""
 
+import logging
 import os
 import re
 import time
@@ -12,6 +13,8 @@ from fetchman2.errors import SchedulerError, UsageError
 from fetchman2.packing import pack, unpack
 from fetchman2.scheduler.contract import KEPT, STATS, Batch, Change, Run, Scheduler
 from fetchman2.web.request import digest
+
+log = logging.getLogger("fetchman2")
 
 PAST = KEPT + "runs"  # Earlier runs' ids; and under "", the stats of the last that finished.
 _NAME = re.compile(r"\w[\w.:+@-]{0,99}")
@@ -87,8 +90,13 @@ def _resumed(
             f"The unfinished run {run.id} was begun with {differs}. Give the same again to "
             "resume it, or add --restart to discard its queue."
         )
-    if run.status == "stopped" and choice.resume:
-        scheduler.set_status("running")
+    if choice.resume:
+        paused = " It is paused until `fetchman2 resume`." if run.status == "paused" else ""
+        log.log(
+            logging.WARNING if paused else logging.INFO, "Going on with run %s.%s", run.id, paused
+        )
+        if run.status == "stopped":
+            scheduler.set_status("running")
     return run
 
 

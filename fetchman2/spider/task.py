@@ -16,10 +16,9 @@ from fetchman2.errors import (
     Retry,
     SchedulerError,
     Skip,
-    UsageError,
 )
-from fetchman2.packing import pack_item
-from fetchman2.pipeline.contract import ItemKey, pipeItem
+from fetchman2.packing import unpack
+from fetchman2.pipeline.contract import ItemKey
 from fetchman2.scheduler.contract import STATS, SUSPECT_DEATHS, Batch, Entry, Lease, Permit
 from fetchman2.spider import failures
 from fetchman2.spider.retries import may_pass, may_repeat, next_attempt
@@ -54,7 +53,8 @@ class Task(Clocked):
         self.children: list[Request] = []  # All that were yielded, repeats included.
         self.items: list[Any] = []  # As they left the pipelines.
         self.dropped: list[Any] = []  # As they were yielded.
-        self._yielded_items: list[Any] = []
+        self._ordinal = 0
+        self._mistake: Exception | None = None
         self._queued: list[str] = []
 
     def run(self, permit: Permit) -> None:
@@ -72,6 +72,8 @@ class Task(Clocked):
             raise
         except _USER_ERRORS as error:
             self._fail_in_code(error)
+        if self.request.emitted:
+            self._omit_stored_items()
         for hook in self.crawl.hooks.after_task:
             hook(self)
         self.worker.link.add(self.batch)
@@ -122,6 +124,8 @@ class Task(Clocked):
         finally:
             self.stop_clock()
             self.batch.counts[STATS, "duplicate"] += repeats
+        if self._mistake is not None:
+            raise self._mistake
 
     def _take(self, result: Any, source: Any) -> None:
         try:
@@ -129,10 +133,12 @@ class Task(Clocked):
                 self.follow(result)
             elif self.keep_items:
                 self._emit(result)
-        except UsageError as error:
+        except (Retry, Skip, Halt, SchedulerError):
+            raise
+        except Exception as error:  # One bad item or request must not cost the rest of the page.
             if frame := getattr(source, "gi_frame", None):
                 error.add_note(f'Yielded at "{frame.f_code.co_filename}", line {frame.f_lineno}')
-            raise
+            self._mistake = self._mistake or error
 
     def follow(self, child: Request, depth: int | None = None) -> None:
         """Queue a request with this task's commit."""
@@ -144,20 +150,19 @@ class Task(Clocked):
             self._queued.append(child.url)
 
     def _emit(self, item: Any) -> None:
-        emitted = self.request.emitted
-        if emitted and (mark := _mark_of(item)) in self._stored_before:
-            return self._stored_before.remove(mark)
-        key = ItemKey(self.crawl.run_id, self.key, len(emitted) + len(self._yielded_items))
-        cleaned = self.crawl.chain.run(item, key, self.batch)
-        self._yielded_items.append(item)
-        if cleaned is None:
+        key = ItemKey(self.crawl.run_id, self.key, self._ordinal)
+        self._ordinal += 1
+        if (cleaned := self.crawl.chain.run(item, key, self.batch)) is None:
             self.dropped.append(item)
         else:
             self.items.append(cleaned)
 
-    @cached_property
-    def _stored_before(self) -> list[bytes]:
-        return list(self.request.emitted)
+    def _omit_stored_items(self) -> None:
+        """On a `retry`: leave out what the failed attempt stored, with the same key and content."""
+        before, records = set(self.request.emitted), self.batch.items
+        self.batch.items = [record for record in records if digest(record) not in before]
+        omitted = {unpack(record)[0] for record in records if digest(record) in before}
+        self.batch.counts[STATS, "items"] -= len(omitted)
 
     @cached_property
     def key(self) -> str:
@@ -234,7 +239,7 @@ class Task(Clocked):
     def _fail(self, kind: str, cause: str, fatal: bool, trace: str = "") -> None:
         request, response = Request.from_bytes(self.lease.payload), self.response
         request.attempts = request.free_attempts = 0
-        request.emitted += tuple(map(_mark_of, self._yielded_items))
+        request.emitted = tuple({*request.emitted, *map(digest, self.batch.items)})
         failure = failures.Failure(
             request.method, failures.showable(request.url), kind, failures.showable(cause[:2000]),
             fatal, self.worker.link.now(), self.lease.permit.slot, request.to_bytes(), trace,
@@ -266,11 +271,3 @@ def _judge(request: Request, error: RequestError | Retry) -> tuple[str, str, boo
             error.reason in ("host_down", "killed_worker", "maybe_sent"),
         )
     return "download", str(error), True
-
-
-def _mark_of(item: Any) -> bytes:
-    item = item.result if isinstance(item, pipeItem) else item
-    try:
-        return digest(pack_item(item))
-    except UsageError:  # A pipeline may yet make it storable.
-        return digest(ascii(item).encode())

@@ -40,6 +40,7 @@ class Worker:
         self._error: BaseException | None = None
         self._poll = QUICKEST_POLL
         self._export_due = {exporter: Event() for exporter in crawl.exporters}
+        self._sealed_at: dict[Exporter, int] = {}
         self._stopping = False
         self.recent_items: deque[Any] = deque(maxlen=RECENT_ITEMS)
 
@@ -69,7 +70,7 @@ class Worker:
             self._pool.kill()
             crawl.scheduler.patience = 0
             with suppress(SchedulerError):  # Then its lease runs out instead.
-                crawl.scheduler.leave(link.worker, died=bool(self._pool.unsafe and link.broken))
+                crawl.scheduler.leave(link.worker, died=self._pool.cut_off_unsafe or link.broken)
         if self._error is not None:
             raise self._error
 
@@ -142,12 +143,14 @@ class Worker:
             if is_last:
                 return
             if seal:
+                self._sealed_at[exporter] = exporter.position
                 link.wake.set()
             due.wait()
 
     def _prompt_exporters(self, grant: Grant) -> None:
         for exporter, due in self._export_due.items():
-            if grant.drained or exporter.is_due(grant.outbox_end):
+            unsealed = grant.drained and self._sealed_at.get(exporter) != grant.outbox_end
+            if unsealed or exporter.is_due(grant.outbox_end):
                 due.set()
 
     def _spawn(self, function: Callable[..., None], *arguments: Any) -> Any:

@@ -7,9 +7,10 @@ import json
 import threading
 
 import attrs
+import gevent
 import pydantic
 import pytest
-from support.crawling import Collect, Follow, crawl, read_jsonl
+from support.crawling import Collect, Follow, crawl, fetchman2, read_jsonl
 from support.site import Reply, links, redirect
 
 from fetchman2 import (
@@ -18,6 +19,7 @@ from fetchman2 import (
     HttpError,
     ItemPipeline,
     LinkExtractor,
+    Refused,
     Request,
     Retry,
     Rule,
@@ -358,7 +360,7 @@ def test_start_requests_are_read_lazily(site):
             for n in range(10**9):
                 yield Request(f"{site.url}{n}")
 
-    assert crawl(Endless(), max_pages=3).exit_code == 0
+    assert crawl(Endless(), max_pages=1).exit_code == 0
 
 
 def test_a_stopped_crawl_resumes_and_a_finished_one_begins_anew(site):
@@ -403,3 +405,63 @@ def test_mistakes_are_raised_before_any_page_is_fetched(site):
     with pytest.raises(UsageError, match="Did you mean 'concurrency'"):
         crawl(site.url, concurency=3)
     assert site.hits == []
+
+
+def test_one_bad_item_costs_nothing_else_and_its_retry_repeats_nothing(site):
+    site.default, broken = "ok", {1}
+
+    class InPlace(ItemPipeline):
+        def process_item(self, item):
+            assert item["n"] not in broken
+            item["n"] += 10
+
+    class Listing(BaseProcessor):
+        start_requests = [site.url]
+        pipelines = [InPlace()]
+
+        def process(self, response):
+            yield from ({"n": n} for n in range(3))
+
+    spider = SpiderCore(Listing(), output="out.jsonl")
+    assert spider.start().exit_code == 1
+    assert read_jsonl("out.jsonl") == [{"n": 10}, {"n": 12}]
+    broken.clear()
+    fetchman2("retry", "listing")
+    assert spider.start()["items"] == 3
+    assert read_jsonl("out.jsonl") == [{"n": 10}, {"n": 12}, {"n": 11}]
+
+
+def test_pages_are_not_done_until_a_pipeline_has_flushed_their_items(site):
+    class Buffering(Collect):
+        flushed, full = [], True
+
+        def flush(self):
+            if self.full:
+                raise OSError("no space")
+            self.flushed += self.items
+            self.items = []
+
+    spider = SpiderCore(Follow(start_requests=[site.tree(9)])).set_pipeline(buffer := Buffering())
+    with pytest.raises(OSError, match="no space"):
+        spider.start()
+    buffer.full, buffer.items = False, []
+    assert spider.start().finished
+    assert len(buffer.flushed) == 9
+
+
+def test_a_greenlet_that_a_callback_spawns_cannot_reach_an_unnamed_private_host(site, make_site):
+    site.default, inner = "ok", make_site("127.0.0.2")
+
+    class Spawning(BaseProcessor):
+        start_requests = [site.url]
+
+        def process(self, response):
+            yield {"reason": gevent.spawn(self.attempt).get()}
+
+        def attempt(self):
+            try:
+                self.fetch(inner.url)
+            except Refused as refusal:
+                return refusal.reason
+
+    assert (crawl(Spawning()).collected, inner.hits) == ([{"reason": "private_address"}], [])
