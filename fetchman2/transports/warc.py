@@ -6,11 +6,9 @@ short or damaged for a whole one, cannot go on after it, and inflates without a 
 
 import re
 import zlib
-from base64 import b32encode
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from hashlib import sha1
 from io import SEEK_END, BytesIO
 from typing import IO
 
@@ -86,10 +84,6 @@ class ArchiveRecord:
             body = body[2:]
         return first, headers, body
 
-    def payload_digest(self) -> str:
-        """SHA-1 of the stored body in base 32, as CDX indexes give it."""
-        return b32encode(sha1(self.http[2]).digest()).decode()
-
     def response(
         self, request: Request | None = None, max_size: int = MAX_SIZE
     ) -> ArchivedResponse:
@@ -155,11 +149,13 @@ def walk(file: IO[bytes], max_size: int = MAX_SIZE) -> Iterator[ArchiveRecord]:
         yield found
 
 
-def scan(file: IO[bytes], max_size: int = MAX_SIZE) -> Iterator[ArchiveRecord | BrokenRecord]:
+def scan(
+    file: IO[bytes], max_size: int = MAX_SIZE, offset: int = 0
+) -> Iterator[ArchiveRecord | BrokenRecord]:
     """Like `walk`, but a damaged stretch is yielded, and the records after it are still found."""
-    offset, size = 0, file.seek(0, SEEK_END)
-    file.seek(0)
+    file.seek(offset)
     next_start = _NEXT_PLAIN if _STARTS_PLAIN.match(file.read(8192)) else _NEXT_GZIP
+    size = file.seek(0, SEEK_END)
     lost = False  # What looks like a record's start inside a damaged one is no further fault.
     while offset < size:
         try:

@@ -1,0 +1,53 @@
+"""Common Crawl's bucket. boto3 finds the credentials and signs; the engine sends."""
+
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+import boto3
+from botocore.auth import S3SigV4Auth
+from botocore.awsrequest import AWSRequest
+from botocore.exceptions import BotoCoreError
+
+from fetchman2.commoncrawl.gateways import DataGateway
+from fetchman2.errors import UsageError
+from fetchman2.web.request import Request
+from fetchman2.web.response import Response
+
+if TYPE_CHECKING:
+    from fetchman2.spider.crawl import Crawl
+
+REGION = "us-east-1"  # Where Common Crawl is.
+
+
+def aws_session() -> Any:
+    try:
+        session = boto3.Session(region_name=REGION)
+        if session.get_credentials() is not None:
+            return session
+    except BotoCoreError as error:
+        raise UsageError(f"AWS: {error}") from None
+    raise UsageError("S3 and Athena need AWS credentials: set AWS_PROFILE, or AWS_ACCESS_KEY_ID.")
+
+
+class S3Gateway(DataGateway):
+    slot = "Common Crawl's bucket"
+    throttles_with_403 = False  # Here it means that access is denied.
+
+    def open(self, crawl: "Crawl") -> None:
+        super().open(crawl)
+        self._session = aws_session()
+        self._endpoint = self._session.client("s3").meta.endpoint_url.rstrip("/")
+
+    def url_of(self, filename: str) -> str:
+        return self.url_of_object(f"{self._settings.cc_s3_url.rstrip('/')}/{filename}")
+
+    def url_of_object(self, s3_url: str) -> str:
+        return f"{self._endpoint}/{quote(s3_url.partition('://')[2])}"
+
+    def _send(self, request: Request) -> Response:
+        if not request.chain:  # A signature must not follow a redirect.
+            signed = AWSRequest("GET", request.url)
+            credentials = self._session.get_credentials().get_frozen_credentials()
+            S3SigV4Auth(credentials, "s3", REGION).add_auth(signed)
+            request.headers.update(signed.headers.items())
+        return super()._send(request)

@@ -1,0 +1,148 @@
+"""CmonCrawl's output folders: numbered files, in `directory_K/` if their number is capped."""
+
+import logging
+import mimetypes
+import os
+import re
+import tempfile
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from fetchman2.errors import UsageError
+from fetchman2.packing import pack, unpack
+from fetchman2.pipeline.contract import Record, Written
+from fetchman2.pipeline.journal import JournalStore, name_aside
+from fetchman2.pipeline.refusals import convert_each
+
+log = logging.getLogger("fetchman2")
+_to_json = msgspec.json.Encoder(order="sorted").encode
+
+
+class _Folder(JournalStore):
+    """A checkpoint is (a file's number, its items, its size).
+
+    After a crash the same items come again in the same order, and overwrite themselves.
+    """
+
+    blocking = True
+    own_files: re.Pattern[str]
+
+    def __init__(
+        self, path: str | os.PathLike[str], items_per_file: int, files_per_directory: int | None
+    ) -> None:
+        super().__init__(path)
+        self.journal = self.path / ".fetchman2.lock"  # It only keeps out a second writer.
+        if items_per_file < 1 or (files_per_directory is not None and files_per_directory < 1):
+            raise UsageError("A file and a directory must each hold at least one entry.")
+        self._items_per_file, self._files_per_directory = items_per_file, files_per_directory
+        self.name += f"/ ({items_per_file} a file, {files_per_directory or 'all'} a directory)"
+
+    def file_name(self, item: dict[str, Any]) -> str:
+        raise NotImplementedError
+
+    def open(self) -> None:
+        self.path.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=self.path).close()
+
+    def require_apart_from(self, inputs: Iterable[str]) -> None:
+        earlier = set(self._earlier())
+        for name in inputs if earlier else ():
+            if (path := Path(name).resolve()) in earlier or path.parent in earlier:
+                raise UsageError(f"{name} is in the output folder. Choose another for the output.")
+
+    def _earlier(self) -> list[Path]:
+        return [path for path in self.path.glob("*") if self.own_files.fullmatch(path.name)]
+
+    def prepare(self, checkpoint: bytes) -> bytes:
+        if not checkpoint:
+            self.clear_the_way()
+            return pack([0, 0, 0])
+        number, count, size = unpack(checkpoint)
+        if count:
+            path = self._path_of(number, {})
+            if not path.exists() or path.stat().st_size < size:
+                log.warning("%s was changed, or is on another machine. Going on after it.", path)
+                return pack([number + 1, 0, 0])
+        return checkpoint
+
+    def clear_the_way(self) -> None:
+        if earlier := self._earlier():
+            aside = name_aside("earlier", time.time(), lambda name: (self.path / name).exists())
+            (self.path / aside).mkdir()
+            for path in earlier:
+                path.rename(self.path / aside / path.name)
+            log.warning("Moved the earlier output to %s.", self.path / aside)
+
+    def write(self, records: list[Record], checkpoint: bytes) -> Written:
+        encoded, rejected = convert_each(records, lambda record: self.encode(record.item))
+        number, count, size = unpack(checkpoint)
+        start = 0
+        while share := encoded[start : start + self._items_per_file - count]:
+            path = self._path_of(number, share[0][0].item)
+            path.parent.mkdir(exist_ok=True)
+            with path.open("ab") as file:
+                file.truncate(size)
+                size += file.write(b"".join(item for _, item in share))
+                file.flush()
+                os.fsync(file.fileno())  # The outbox forgets these items next.
+            start, count = start + len(share), count + len(share)
+            if count == self._items_per_file:
+                number, count, size = number + 1, 0, 0
+        return Written(pack([number, count, size]), rejected)
+
+    def _path_of(self, number: int, item: dict[str, Any]) -> Path:
+        folder = self.path
+        if self._files_per_directory:
+            directory, number = divmod(number, self._files_per_directory)
+            folder /= f"directory_{directory}"
+        return folder / f"{number}_{self.file_name(item)}"
+
+    def forget(self) -> None:
+        self.journal.unlink(missing_ok=True)
+
+
+class JsonLinesFolder(_Folder):
+    """`0_file.jsonl`, `1_file.jsonl` and so on."""
+
+    own_files = re.compile(r"directory_\d+|\d+_file\.jsonl")
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        max_crawls_per_file: int = 500_000,
+        max_directory_size: int | None = None,
+    ) -> None:
+        super().__init__(path, max_crawls_per_file, max_directory_size)
+
+    def file_name(self, item: dict[str, Any]) -> str:
+        return "file.jsonl"
+
+    def encode(self, item: dict[str, Any]) -> bytes:
+        return _to_json(item) + b"\n"
+
+
+class PageFolder(_Folder):
+    """One file for each item of SavePages, named after its URL."""
+
+    own_files = re.compile(r"directory_\d+|\d+_https?:.*")
+
+    def __init__(self, path: str | os.PathLike[str], max_directory_size: int | None = None) -> None:
+        super().__init__(path, 1, max_directory_size)
+
+    def file_name(self, item: dict[str, Any]) -> str:
+        name = re.sub(r"[/\\\0-\x1f\x7f]", "_", item.get("url") or "unknown")[:100]
+        name = name.encode()[:200].decode(errors="ignore")  # A file name has 255 bytes at most.
+        ending = (
+            ".html" if "html" in item else mimetypes.guess_extension(item.get("media_type", ""))
+        )
+        return name + (".truncated" if item.get("truncated") else "") + (ending or ".bin")
+
+    def encode(self, item: dict[str, Any]) -> bytes:
+        page = item.get("html", item.get("content"))
+        if not isinstance(page, str | bytes):
+            raise TypeError("it has no `html` or `content`")
+        return page.encode() if isinstance(page, str) else page

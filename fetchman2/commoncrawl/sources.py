@@ -1,0 +1,97 @@
+"""The files that captures can come from: record files, WARC and ARC files, and saved pages."""
+
+import gzip
+import os
+import re
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from fetchman2.commoncrawl.gateways import is_remote
+from fetchman2.commoncrawl.records import Capture, DomainRecord, Moment, PipeMetadata, in_utc
+from fetchman2.errors import UsageError
+from fetchman2.web.request import Request
+
+Name = str | os.PathLike[str]
+
+_ARCHIVE_NAME = re.compile(r"(?i)\.(warc|arc|wet)(\.gz)?$")
+_OWN_URL = (
+    "link[rel='canonical']::attr(href)",
+    "meta[property='og:url']::attr(content)",
+    "link[rel='home']::attr(href)",
+)
+
+
+class _Line(msgspec.Struct):
+    domain_record: DomainRecord
+    additional_info: Any = None
+
+
+_LINE = msgspec.json.Decoder(_Line, strict=False)
+
+
+def is_archive(name: str) -> bool:
+    return is_remote(name) or bool(_ARCHIVE_NAME.search(name))
+
+
+def existing(names: Name | Iterable[Name], in_folders: str) -> list[str]:
+    """A folder stands for the files that a download has left in it."""
+    found: list[str] = []
+    for given in [names] if isinstance(names, str | os.PathLike) else names:
+        path = Path(name := os.fspath(given))
+        if path.is_dir():
+            inside = [*path.glob(in_folders), *path.glob(f"directory_*/{in_folders}")]
+            if not inside:
+                raise UsageError(f"The folder {name!r} has no {in_folders} files.")
+            found += sorted(map(str, inside))
+        elif path.is_file() or is_remote(name):
+            found.append(name)
+        else:
+            raise UsageError(f"There is no file {name!r}.")
+    return list(dict.fromkeys(found))
+
+
+def read_record_file(name: str) -> Iterator[tuple[DomainRecord, dict[str, Any]] | str]:
+    """Each line's record and additional_info, or else what is wrong with it."""
+    opener: Any = gzip.open if name.lower().endswith(".gz") else open
+    try:
+        with opener(name, "rt", encoding="utf-8-sig", errors="surrogateescape") as lines:
+            for number, text in enumerate(lines, 1):
+                if not text.strip():
+                    continue
+                try:
+                    line = _LINE.decode(text)
+                except (msgspec.DecodeError, UnicodeError) as error:
+                    why = "it is not UTF-8" if isinstance(error, UnicodeError) else error
+                    yield f"Line {number} of {name} is no domain_record on one line: {why}"
+                else:
+                    info = line.additional_info
+                    yield line.domain_record, info if isinstance(info, dict) else {}
+    except (OSError, EOFError, zlib.error) as error:
+        yield f"Cannot read {name} to its end: {error}"
+
+
+class HtmlFiles:
+    """Saved pages. Without `url`, each page's own canonical URL is used, if it names one."""
+
+    def __init__(
+        self, names: Name | Iterable[Name], url: str | None = None, date: Moment = None
+    ) -> None:
+        self.names = existing(names, "*.html")
+        self.url, self.date = url, in_utc(date)
+
+    def __repr__(self) -> str:
+        return f"HtmlFiles({vars(self)})"
+
+    def read(self, name: str, request: Request, now: Moment) -> Capture:
+        path = Path(name)
+        page = Capture(request, 200, {"Content-Type": "text/html"}, path.read_bytes())
+        url = self.url or next(filter(None, (page.css(query).get() for query in _OWN_URL)), "")
+        moment = self.date or in_utc(now)
+        record = DomainRecord(path.name, url.strip(), 0, len(page.content), timestamp=moment)
+        is_cut = name.endswith(".truncated.html")
+        page.metadata = PipeMetadata(record, truncated="length" if is_cut else None)
+        return page

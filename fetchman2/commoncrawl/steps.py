@@ -1,0 +1,240 @@
+"""Turns a query or files into requests. Each step is a queued request itself, so a run resumes.
+
+A step reaches no server: this hook answers it, fetching what it needs through the gateways.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+from urllib.parse import quote
+
+from fetchman2.commoncrawl.gateways import RemoteFiles, range_request
+from fetchman2.commoncrawl.query import UNREADABLE, Query, Search, crawl_id, list_crawls
+from fetchman2.commoncrawl.records import Capture, DomainRecord, in_utc
+from fetchman2.commoncrawl.sources import HtmlFiles, is_archive, read_record_file
+from fetchman2.errors import Refused, RequestError, UsageError
+from fetchman2.spider.result import Result
+from fetchman2.transports.warc import ArchiveRecord, BrokenRecord, read_record, scan
+from fetchman2.web.request import Request
+from fetchman2.web.response import Response
+
+if TYPE_CHECKING:
+    from fetchman2.commoncrawl.processor import CaptureProcessor
+    from fetchman2.spider.crawl import Crawl
+
+STRETCH = 4 * 1024 * 1024  # Of an archive, for one step.
+_BLOCK = 1024 * 1024
+_PAGE_TYPES = ("response", "resource", "conversion")
+_SEEN_URLS = "cc/urls"
+_STEP = Request("http://localhost/", callback="take_step", required=True)
+
+
+class Answer(Response):
+    """To a step: the items and requests that it gives, or the capture that it is."""
+
+    results: Iterable[Any] = ()
+    capture: Capture | None = None
+
+
+def is_step(request: Request) -> bool:
+    return "step" in request.meta
+
+
+def _step(kind: str, label: str, *arguments: Any, **options: Any) -> Request:
+    """`label` stands as its URL in logs and in the list of failures."""
+    if "://" not in label:
+        label = f"file://localhost{quote(str(Path(label).absolute()))}"
+    options.setdefault("key", f"{kind} {arguments}")
+    return _STEP.replace(url=label, meta={"step": [kind, *arguments]}, **options)
+
+
+class Steps:
+    def __init__(self, processor: "CaptureProcessor") -> None:
+        self._processor = processor
+
+    def open(self, crawl: "Crawl") -> None:
+        self._crawl = crawl
+        self._remote = RemoteFiles(crawl, self._processor.download_method, _BLOCK, 4)
+
+    def first(self) -> Iterator[Any]:
+        source = self._processor.source
+        if isinstance(source, Query):
+            yield _step("crawls", "cc://index/collinfo.json")
+        elif isinstance(source, HtmlFiles):
+            yield from (_step("page", name, name) for name in source.names)
+        else:
+            for name in source:
+                yield from [self._archive_step(name, 0)] if is_archive(name) else self._lines(name)
+
+    def download(self, record: DomainRecord, info: dict[str, Any]) -> Request:
+        if not 0 < record.length <= self._crawl.settings.max_size:
+            why = f"{record.filename} at offset {record.offset} has a length of {record.length}"
+            return _step("broken", "cc://data/", f"{why}, which is 0 or above max_size")
+        return range_request(
+            self._crawl, self._processor.download_method, record.filename, record.offset,
+            record.length, meta={"record": record.model_dump("json"), "info": info},
+            key=f"{record.filename} {record.offset} {info}", callback="take_step", required=True,
+        )  # fmt: skip
+
+    def before_request(self, request: Request) -> Answer | None:
+        if not is_step(request):
+            return None
+        kind, *arguments = request.meta["step"]
+        answer = Answer(request)
+        outcome = getattr(self, f"_do_{kind}")(request, *arguments)
+        if isinstance(outcome, Capture):
+            answer.capture = outcome
+        else:
+            answer.results = outcome
+        return answer
+
+    def after_response(self, response: Response) -> Answer | None:
+        """The archived status stays inside the capture, or a 503 of 2014 would be retried."""
+        request = response.request
+        if request.callback != "take_step" or is_step(request) or response.status_code >= 300:
+            return None
+        answer = Answer(request)
+        answer.capture = self._do_record(request, request.meta["record"], response.content)
+        answer.capture.metadata.additional_info = request.meta["info"]
+        return answer
+
+    def review(self, crawl: "Crawl", result: Result) -> None:
+        if result["truncated"]:
+            result.notes.append(f"The archive has only the start of {result['truncated']:,} pages.")
+        self._processor.index.review(crawl, result)
+
+    # Files
+
+    def _lines(self, name: str) -> Iterator[Request]:
+        for line in read_record_file(name):
+            yield _step("broken", name, line) if isinstance(line, str) else self.download(*line)
+
+    def _do_broken(self, _request: Request, why: str) -> None:
+        raise Refused("broken_record", why)
+
+    def _do_page(self, request: Request, name: str) -> Capture:
+        files = self._processor.source
+        assert isinstance(files, HtmlFiles)
+        try:
+            return files.read(name, request, datetime.fromtimestamp(self._crawl.run.started, UTC))
+        except OSError as error:
+            raise Refused("unreadable", str(error)) from None
+
+    def _do_record(self, request: Request, fields: dict[str, Any], stored: bytes) -> Capture:
+        record, max_size = DomainRecord.model_validate(fields), self._crawl.settings.max_size
+        try:
+            archived = read_record(stored, 0, max_size)
+            # A right gzip member at a wrong offset would pass for the page.
+            found, expected = _digest_of(archived), (record.digest or "").rpartition(":")[2]
+            if found and expected and found != expected:
+                raise BrokenRecord(f"has the digest {found}, not {expected}", 0)
+            if archived.type not in (*_PAGE_TYPES, "revisit"):
+                raise BrokenRecord(f"is a {archived.type} record, not a page", 0)
+            record.url = record.url or archived.url
+            return Capture.of(archived, record, request, max_size)
+        except BrokenRecord as broken:
+            where = f"The record at offset {record.offset} of {record.filename}"
+            raise Refused("broken_record", f"{where} {broken.why}") from None
+
+    def _archive_step(self, name: str, offset: int) -> Request:
+        # After the records already found, so that the queue holds only a stretch or two.
+        label = f"cc://data/{name}" if name.startswith("crawl-data/") else name
+        return _step("archive", label, name, offset, priority=-1 if offset else -2)
+
+    def _do_archive(self, _request: Request, name: str, offset: int) -> list[Request]:
+        try:
+            with open(name, "rb") if Path(name).is_file() else self._remote.open(name) as file:
+                return list(self._stretch(file, name, offset))
+        except (RequestError, OSError) as error:
+            raise Refused("unreadable", f"From offset {offset} on: {error}") from None
+
+    def _stretch(self, file: IO[bytes], name: str, start: int) -> Iterator[Request]:
+        """Each record goes into the queue as it is stored, for any worker to take."""
+        step = self._archive_step(name, start)
+        for found in scan(file, self._crawl.settings.max_size, start):
+            if isinstance(found, BrokenRecord):
+                yield _step("broken", step.url, f"{name}: {found}")
+            elif found.offset >= start + STRETCH:
+                yield self._archive_step(name, found.offset)
+                return
+            elif found.type in _PAGE_TYPES and found.url.lower().startswith(("http:", "https:")):
+                record = DomainRecord(
+                    name, found.url, found.offset, found.length, _digest_of(found)
+                )
+                with suppress(UsageError):
+                    record.timestamp = in_utc(found.headers.get("WARC-Date"))
+                file.seek(found.offset)
+                stored, key = file.read(found.length), f"{name} {found.offset}"
+                yield _step("record", step.url, record.model_dump("json"), stored, key=key)
+            else:
+                self._crawl.stats.inc_value(f"other_records/{found.type[:20]}")
+
+    # A query is one chain of steps, so its order is fixed and its limit exact.
+
+    @property
+    def _query(self) -> Query:
+        assert isinstance(self._processor.source, Query)
+        return self._processor.source
+
+    def _do_crawls(self, _request: Request) -> list[Request]:
+        query = self._query
+        try:
+            crawls = query.crawls or list_crawls(self._crawl, query.since, query.to)
+        except RequestError as error:
+            raise Refused("index", str(error)) from None
+        return self._search_steps(crawls, 0, None, query.limit)
+
+    def _search_steps(
+        self, crawls: list[str], scope: int, cursor: Any, wanted: int | None
+    ) -> list[Request]:
+        """The next step, or none at the end."""
+        if scope >= len(self._query.scopes):
+            crawls, scope = crawls[1:], 0
+        if not crawls or wanted == 0:
+            return []
+        label = f"cc://{crawl_id(crawls[0])}/{quote(self._query.scopes[scope].url, ':/?=&%')}"
+        options = {"key": f"search {crawls[0]} {scope} {cursor}", "errback": "skip_step"}
+        return [_step("search", label, crawls, scope, cursor, wanted, priority=-1, **options)]
+
+    def _after(
+        self, crawls: list[str], scope: int, cursor: Any, wanted: int | None
+    ) -> list[Request]:
+        scope += self._processor.index.scopes_at_once if cursor is None else 0
+        return self._search_steps(crawls, scope, cursor, wanted)
+
+    def after_failed(self, step: Request) -> list[Request]:
+        _, crawls, scope, cursor, wanted = step.meta["step"]
+        return self._after(crawls, scope, self._processor.index.skip(cursor), wanted)
+
+    def _do_search(
+        self, _request: Request, crawls: list[str], scope: int, cursor: Any, wanted: int | None
+    ) -> list[Any]:
+        processor, query = self._processor, self._query
+        scopes = query.scopes[scope : scope + processor.index.scopes_at_once]
+        search = Search(query, crawls[0], scopes, processor.only_200)
+        try:
+            hits, cursor = processor.index.page(self._crawl, search, cursor)
+        except (RequestError, UsageError) as error:
+            raise Refused("index", str(error)) from None
+        except UNREADABLE as error:
+            raise Refused("index", f"The index is unreadable here: {error!r}") from None
+        records: list[DomainRecord] = []
+        seen, state = set(), self._crawl.state
+        for record in (hit.record for hit in hits if search.admits(hit)):
+            if len(records) == wanted:
+                break
+            if query.unique_urls:
+                if (url := record.url or "") in seen or state.get(_SEEN_URLS, url) is not None:
+                    continue
+                seen.add(url)
+                state.add(_SEEN_URLS, url)
+            records.append(record)
+        wanted = wanted and wanted - len(records)
+        return [*map(processor.found, records), *self._after(crawls, scope, cursor, wanted)]
+
+
+def _digest_of(record: ArchiveRecord) -> str | None:
+    algorithm, _, value = record.headers.get("WARC-Payload-Digest", "").partition(":")
+    return value if algorithm.lower() == "sha1" else None
