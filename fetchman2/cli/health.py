@@ -7,6 +7,7 @@ from fetchman2.cli.control import fleet_command, say
 from fetchman2.fleet.control import Fleet
 from fetchman2.health.report import health_report, percent
 from fetchman2.incremental.pages import gone_urls
+from fetchman2.spider.failures import showable
 
 Row = tuple[list[str], list[str]]  # Its cells, and the lines that go under it.
 
@@ -27,7 +28,7 @@ def health(fleet: Fleet, as_json: bool) -> None:
         [f"Health gate: {breach}" for breach in report["breaches"]],
     ]
     text = "\n\n".join("\n".join(lines) for lines in sections if lines)
-    say(as_json, text, spider_id=fleet.spider_id, status=run.status, **report, gone=gone)
+    say(as_json, showable(text), spider_id=fleet.spider_id, status=run.status, **report, gone=gone)
 
 
 def _field_row(row: dict[str, Any]) -> Row:

@@ -9,7 +9,8 @@ import os
 from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NoReturn
+from io import BufferedRandom
+from typing import TYPE_CHECKING, NoReturn, cast
 
 from fetchman2.errors import HttpError, Skip
 from fetchman2.incremental import pages
@@ -134,7 +135,7 @@ class Incremental:
     def _digest_of(self, response: Response, sink: "Sink | None") -> bytes:
         if sink and sink.size:  # Then `content` is only the file's beginning.
             sink.file.seek(0)
-            return hashlib.file_digest(sink.file, "sha256").digest()  # type: ignore[arg-type]
+            return hashlib.file_digest(cast(BufferedRandom, sink.file), "sha256").digest()
         part = pack_item(self._part_of(response)) if self._part_of else response.content
         return hashlib.sha256(part).digest()[:16]
 

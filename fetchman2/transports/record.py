@@ -41,6 +41,7 @@ class Recorder:
         self._folder = Path(folder).absolute()
         self._max_file_size = max_file_size
         self._file: FileIO | None = None
+        self._size = 0
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:

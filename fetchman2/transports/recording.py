@@ -69,6 +69,6 @@ def read_indexed(
         _, head, body = record.split(b"\r\n\r\n", 2)
         first_line, *lines = head.split(b"\r\n")
         status = int(first_line.split()[1])
-    except (isal_zlib.error, ValueError, IndexError):
+    except (isal_zlib.error, ValueError, IndexError):  # type: ignore[misc]
         return None
     return Response(request, status, Headers.from_lines(lines), body[:-4]) if inflater.eof else None

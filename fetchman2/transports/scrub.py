@@ -15,36 +15,40 @@ from fetchman2.web.request import Request, digest
 from fetchman2.web.response import Response
 
 MASK = "***"
-_PASSWORD = re.compile(r"(?i)passw|passphrase|passcode|secret|(?:^|[\W_])(?:pass|pwd?|pin|otp)\b")
-_SIGNATURE = re.compile(r"(?i)signature|credential|jwt|assertion|^sig$")
-_MENTIONS_PASSWORD = re.compile(rb"""(?i)(?:passw\w*|secret)\\?["']?\s*[:=>]|name="[^"]*passw""")
+_PASSWORD = re.compile(r"(?i)passw|passphrase|passcode|secret(?!ar)|(?:^|[\W_])(?:pass|pwd?|otp)\b")
+_TOKEN = re.compile(r"(?i)signature|credential|jwt|assertion|^(?:sig|pin)$")
+_MENTIONS_PASSWORD = re.compile(
+    rb"""(?i)(?:passw\w{0,20}|client_?secret)\\?["']?\s{0,9}[:=>]|name="[^"]{0,99}passw"""
+)
 _GRANTS_TOKEN = re.compile(rb'(?i)"(?:access|refresh|id|auth)_?token"')
 _MASKED_PASSWORD = re.compile(rb'\*\*\*(?:["&]|$)')
-_PAIR = re.compile(r"(?:^|(?<=[?&;#]))([^?&;#=\s]{1,200})=([^&#\s]*)")
+_MASKED_TOKEN = re.compile(r"\*\*\*(?:[0-9a-f]{8})?")
+_URL_PAIR = re.compile(r"(?<=[?&;#])([^?&;#=\s]{1,200})=([^&#\s>]*)")
+_FORM_PAIR = re.compile(r"(?:^|(?<=&))([^&=]+)=([^&]*)")
 _FORM = re.compile(rb"[\w.%+*\[\]$:-]+=\S*")
 _URL_HEADERS = ("location", "referer", "link", "refresh", "content-location")
 
 
 def _masked(name: str, value: str) -> str:
-    if not value or unquote_plus(value).startswith(MASK):
-        return unquote_plus(value)
-    if _PASSWORD.search(name):
+    if value and _PASSWORD.search(name):
         return MASK
+    if not value or _MASKED_TOKEN.fullmatch(value):
+        return value
     return MASK + digest(value.encode(errors="replace")).hex()[:8]
 
 
 def _is_secret(name: str) -> bool:
-    return is_credential(name) or bool(_PASSWORD.search(name) or _SIGNATURE.search(name))
+    return is_credential(name) or bool(_PASSWORD.search(name) or _TOKEN.search(name))
 
 
-def scrub_pairs(text: str, within: str = "") -> str:
+def _scrub_pairs(text: str, pairs: re.Pattern[str] = _URL_PAIR, within: str = "") -> str:
     """A URL or a form, with the values of its secret parameters masked."""
 
     def scrubbed(pair: re.Match[str]) -> str:
         name = within or unquote_plus(pair[1])
         return f"{pair[1]}={_masked(name, unquote_plus(pair[2]))}" if _is_secret(name) else pair[0]
 
-    return _PAIR.sub(scrubbed, text) if "=" in text else text
+    return pairs.sub(scrubbed, text) if "=" in text else text
 
 
 def _scrub_value(value: Any, name: str, within: str) -> Any:
@@ -73,14 +77,14 @@ def _scrub_json(body: bytes, within: str) -> bytes | None:
 
 def scrub_request(request: Request) -> Request:
     # Every field of a login counts as a password, whatever it is called.
-    body, within = request.body, "password" if getattr(request, "of_login", False) else ""
+    body, within = request.body, "password" if request.of_login else ""
     if body and (as_json := _scrub_json(body, within)) is not None:
         body = as_json
     elif _FORM.fullmatch(body):
-        body = scrub_pairs(body.decode("latin-1"), within).encode("latin-1")
+        body = _scrub_pairs(body.decode("latin-1"), _FORM_PAIR, within).encode("latin-1")
     elif body and (within or _MENTIONS_PASSWORD.search(body)):
         body = MASK.encode()  # In XML or multipart there is no telling where it ends.
-    url = scrub_pairs(request.url)
+    url = _scrub_pairs(request.url)
     if (url, body) == (request.url, request.body):
         return request
     return request.replace(url=url, body=body)
@@ -90,9 +94,7 @@ def scrub_answer(response: Response, scrubbed: Request) -> bytes:
     """The body, without the tokens that a login was granted."""
     body = response.content
     if "json" in response.media_type and (
-        getattr(scrubbed, "of_login", False)
-        or _MASKED_PASSWORD.search(scrubbed.body)
-        or _GRANTS_TOKEN.search(body)
+        scrubbed.of_login or _MASKED_PASSWORD.search(scrubbed.body) or _GRANTS_TOKEN.search(body)
     ):
         return _scrub_json(body, "") or body
     return body
@@ -103,7 +105,7 @@ def scrub_headers(headers: Headers, *, sent: bool) -> list[tuple[str, str]]:
     pairs = []
     for name, value in headers.pairs():
         if not is_credential(name):
-            pairs.append((name, scrub_pairs(value) if name.lower() in _URL_HEADERS else value))
+            pairs.append((name, _scrub_pairs(value) if name.lower() in _URL_HEADERS else value))
         elif not sent and "cookie" not in name.lower():
             pairs.append((name, _masked(name, value)))
     return pairs

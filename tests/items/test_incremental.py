@@ -319,7 +319,7 @@ def test_fill_rates_cover_unchanged_pages_so_one_odd_page_does_not_trip_the_gate
     assert (result["fields/process/h1"], result["fields/process"]) == (2, 3)
 
 
-def test_a_revisited_page_yields_only_when_it_has_changed(site):
+def test_a_polled_page_yields_only_when_it_has_changed(site):
     class Polling(BaseProcessor):
         def process(self, response):
             yield {"path": response.text}
@@ -328,3 +328,11 @@ def test_a_revisited_page_yields_only_when_it_has_changed(site):
 
     site.pages["/"] = ["wait", "wait", "wait", "done"]
     assert again(site, Polling(start_requests=[site.url])).paths == ["done", "wait"]
+
+
+@pytest.mark.slow
+def test_a_url_that_has_expired_is_fetched_again_but_yields_nothing_unchanged(site):
+    site.pages |= {"/": links("/slow"), "/slow": [Reply(links("/"), delay=2.2), "end"]}
+    result = again(site, revisit_after=1)
+    assert site.paths[:3] == ["/", "/slow", "/"]
+    assert result.paths.count("/") == 1

@@ -88,6 +88,7 @@ def test_a_recording_holds_no_credentials_and_a_login_still_replays(site):
         def start_requests(self):
             url, word = site.url + "login", f"SECRET-{self.password}"
             yield Request(url, data={"user": "ann", "user[password]": word, "pwd": word})
+            yield Request(url, data=f"password=***#{word}")
             yield Request(url, json={"login": {"name": "ann", "password": word}})
             yield Request(url, json={"query": f'mutation {{ login(password: "{word}") }}'})
             yield Request(url, data=f"<login><password>{word}</password></login>")
@@ -259,3 +260,40 @@ def test_a_callback_runs_on_a_recording_and_a_failing_replay_raises(site):
     assert run_callback(Shop().priced, "rec", site.url + "old").items == [{"price": "12"}]
     with pytest.raises(FetchmanError, match=r"Health gate: process\.h1"):
         replay(Follow(start_requests=[site.url], required_fields=["h1"]), "rec")
+
+
+def test_a_saved_file_is_recorded_whole(site):
+    site.pages["/big"] = body = bytes(range(256)) * 10_000
+    crawl([Request(site.url + "big", save_to="live.bin")], record="rec")
+    crawl([Request(site.url + "big", save_to="replayed.bin")], replay="rec")
+    assert Path("live.bin").read_bytes() == Path("replayed.bin").read_bytes() == body
+    assert_valid()
+
+
+def test_a_body_that_broke_off_is_never_replayed_as_whole(site):
+    head = b"HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\n"
+    site.pages["/"] = lambda hit: hit.connection.sendall(head + b"start")
+    crawl([partial := Request(site.url, allow_partial=True)], record="rec")
+    assert (saved_response("rec", partial).text, saved_response("rec", partial).truncated) == (
+        "start", True,
+    )  # fmt: skip
+    assert crawl([site.url], replay="rec").under("failed/") == {"truncated": 1}
+
+
+def test_all_that_login_posts_is_masked_whatever_its_name(site):
+    class Member(Texts):
+        def login(self):
+            self.fetch(Request(site.url + "enter", data={"u": "ann", "p": self.word}))
+
+    site.default = "welcome"
+    crawl(Member(start_requests=[site.url], word="SECRET"), record="rec")
+    assert b"SECRET" not in gzip.decompress(warcs()[0].read_bytes())
+    assert replay(Member(start_requests=[site.url], word="x"), "rec").items == [{"text": "welcome"}]
+
+
+def test_a_damaged_record_fails_its_page_alone(site):
+    crawl([start := site.tree(3)], record="rec", concurrency=1)
+    content = bytearray(warcs()[0].read_bytes())
+    content[-20] ^= 0xFF
+    warcs()[0].write_bytes(content)
+    assert crawl([start], replay="rec").outcomes() == {"done": 2, "failed": 1}
