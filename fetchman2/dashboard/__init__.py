@@ -1,0 +1,1 @@
+"""One live page and Prometheus metrics, over the state that `status` reads."""
