@@ -1,14 +1,54 @@
-"""Says how likely each block of a page is to be main content."""
+"""Says which blocks of a page are its main content, with a network of one hidden layer."""
+
+import json
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
 
 from fetchman2.content.blocks import Blocks
+from fetchman2.content.features import Features
+from fetchman2.content.layout import Array
+from fetchman2.content.metadata import Metadata
+
+LIMIT = 4  # Standard deviations. Nothing was learned about values further out.
 
 
-def chances(blocks: Blocks, title: str) -> list[float]:
-    return [
-        (1 - linked) * min(1, len(text) / 40 + (blocks.tags[box][0] == "h"))
-        for text, linked, box in zip(blocks.texts, blocks.linked, blocks.owners, strict=True)
-    ]
+class Classifier:
+    def __init__(self, weights: dict[str, Any]) -> None:
+        self.names, self.words = weights["names"], weights["words"]
+        self.mean, self.deviation, self.hidden, self.hidden_bias, self.output = (
+            np.array(weights[key], np.float32)
+            for key in ("mean", "deviation", "hidden", "hidden_bias", "output")
+        )
+        self.output_bias = weights["output_bias"]
+
+    def chances(self, features: Features) -> Array:
+        table = features.table(self.names, self.words)
+        inputs = ((table.T - self.mean) / self.deviation).clip(-LIMIT, LIMIT)
+        # Unlike @, einsum starts no threads, which would spin on the cores of other workers.
+        hidden = np.einsum("hf,fb->hb", self.hidden, inputs.T) + self.hidden_bias[:, None]
+        odds = np.einsum("h,hb->b", self.output, np.maximum(hidden, 0)) + self.output_bias
+        return np.asarray(0.5 + 0.5 * np.tanh(odds / 2))
+
+    def choose(self, features: Features) -> list[bool]:
+        """The likeliest blocks, as many of them as give the best expected F1."""
+        chances, sizes = self.chances(features), features.layout.size
+        order = np.argsort(-chances)
+        right = (chances * sizes)[order].cumsum()
+        last = order[np.argmax(right / (sizes[order].cumsum() + right[-1]))]
+        return list((chances >= chances[last]).tolist())
 
 
-def choose(blocks: Blocks, title: str) -> list[bool]:
-    return [chance > 0.4 for chance in chances(blocks, title)]
+@cache
+def _trained() -> Classifier:
+    return Classifier(json.loads(files(__package__).joinpath("weights.json").read_bytes()))
+
+
+def chances(blocks: Blocks, metadata: Metadata) -> list[float]:
+    return list(_trained().chances(Features(blocks, metadata)).tolist()) if blocks.texts else []
+
+
+def choose(blocks: Blocks, metadata: Metadata) -> list[bool]:
+    return _trained().choose(Features(blocks, metadata)) if blocks.texts else []

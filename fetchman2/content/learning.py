@@ -129,9 +129,10 @@ class _Sample:
 
     def __init__(self, root: Element, shared: set[int]) -> None:
         self.root = root
-        self.title = Metadata(root).title() or ""
+        metadata = Metadata(root)
+        self.title = metadata.title or ""
         blocks = Blocks(root)
-        chances = load("fetchman2.content.classifier:chances")(blocks, self.title)
+        chances = load("fetchman2.content.classifier:chances")(blocks, metadata)
         sizes = [len(text) for text in blocks.texts]
         worths = [
             0 if hash(text) in shared else len(text) * (0.4 + 0.6 * chance)

@@ -13,6 +13,7 @@ from fetchman2.content.tree import Element
 _TITLE_PARTS = re.compile(r" [-|\u2013\u2014·•»:/]{1,2} |[\uff5c|]|(?<=[^\0-\x7f])[_-]")
 _LANGUAGE = re.compile(r"\s*([a-z]{2,3})((?:[-_][a-z0-9]{2,8}){0,4})\s*(?:[,;]|$)", re.IGNORECASE)
 _DATE = re.compile(r"\s*(\d{4})(?:[-/.年](\d\d?)[-/.月](\d\d?)|(\d\d)(\d\d)(?!\d))")
+_TYPE = re.compile(r'"@type"\s*:[\s\[]*"(\w+)')
 _PUBLISHED = re.compile(r'"datePublished"\s*:\s*"([^"]{8,40})"')
 _DATE_NAMES = (
     "article:published_time datepublished og:published_time citation_publication_date "
@@ -35,6 +36,13 @@ class Metadata:
                 found.setdefault(name.lower(), value)
         return found
 
+    @cached_property
+    def _linked_data(self) -> list[str]:
+        """Searched rather than parsed, since it is often not valid JSON."""
+        scripts = self.root.iter("script")
+        return [s.text or "" for s in scripts if s.get("type") == "application/ld+json"]
+
+    @cached_property
     def title(self) -> str | None:
         """The heading that the page is named after, or else its name without the site's."""
         tag = next((t for t in self.root.iter("title") if t.getparent().tag != "svg"), None)
@@ -62,6 +70,14 @@ class Metadata:
         head, last = name[: cuts[-1].start()].strip(), name[cuts[-1].end() :].strip()
         return (head if last.casefold() == site or name == written else name) or name
 
+    def description(self) -> str:
+        return self._meta.get("og:description") or self._meta.get("description", "")
+
+    def kinds(self) -> str:
+        """What the page calls itself in Open Graph and JSON-LD, such as "article product"."""
+        types = [kind for data in self._linked_data for kind in _TYPE.findall(data)]
+        return " ".join([self._meta.get("og:type", ""), *types]).lower()
+
     def language(self) -> str | None:
         stated = [self.root.get("lang"), self.root.get("xml:lang")]
         stated += map(self._meta.get, ["content-language", "og:locale", "dc.language", "language"])
@@ -77,9 +93,8 @@ class Metadata:
 
     def _stated_dates(self) -> Iterator[str]:
         yield from filter(None, map(self._meta.get, _DATE_NAMES.split()))
-        for script in self.root.iter("script"):
-            if script.get("type") == "application/ld+json":
-                yield from _PUBLISHED.findall(script.text or "")
+        for data in self._linked_data:
+            yield from _PUBLISHED.findall(data)
         times = list(self.root.iter("time"))
         for time in times:
             marks = " ".join([*time.keys(), time.get("itemprop", ""), time.get("class", "")])

@@ -38,7 +38,7 @@ class Content:
 
     @cached_property
     def title(self) -> str | None:
-        return self._known_title or self._metadata.title()
+        return self._known_title or self._metadata.title
 
     @cached_property
     def language(self) -> str | None:
@@ -96,7 +96,7 @@ class Content:
         if self._known_main is not None:
             return [True] * len(self._blocks.texts)
         choose = load("fetchman2.content.classifier:choose")
-        return list(choose(self._blocks, self.title or ""))
+        return list(choose(self._blocks, self._metadata))
 
     @cached_property
     def _main(self) -> Element:

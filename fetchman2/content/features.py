@@ -1,0 +1,197 @@
+"""Describes each block of a page in numbers, for the classifier and for its training.
+
+A feature is an array with a value for each block. The weights know features by their order,
+so any change here needs a new run of training/train.py.
+"""
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import repeat
+from math import sqrt
+from typing import TypeVar
+
+import numpy as np
+
+from fetchman2.content import names
+from fetchman2.content.blocks import Blocks
+from fetchman2.content.layout import Array, Layout, running
+from fetchman2.content.metadata import Metadata
+
+_Value = TypeVar("_Value", bound=Hashable)
+_PAGE_KINDS = [
+    ("article", "blogposting"),
+    ("product",),
+    ("collection", "itemlist"),
+    ("discussion", "qapage"),
+]
+_SENTENCE_ENDS = '.!?。”"'
+
+
+class Features:
+    def __init__(self, blocks: Blocks, metadata: Metadata) -> None:
+        self.blocks, self.metadata = blocks, metadata
+        self.layout = layout = Layout(blocks)
+        openers = ["" if element is None else names.name_of(element) for element in blocks.openers]
+        distinct, numbers = _numbered([*map(names.name_of, blocks.boxes), *openers])
+        self.names = list(map(names.read_name, distinct))
+        self.box_name, self.opener_name = np.split(numbers, [len(blocks.boxes)])
+        self.first_words = names.first_words(blocks.texts)
+
+        self._flags = np.array([name.flags for name in self.names])[self.box_name]
+        own_flags = self._flags[layout.owner]
+        self._is_heading = own_flags >> names.HEADING & 1
+        self._twin = _numbered(blocks.texts)[1]
+        is_title = np.array([text == metadata.title for text in blocks.texts])
+        rank = 2 * is_title + 3 * (own_flags >> names.H1 & 1) + self._is_heading
+        self._title = int(np.argmax(rank * (rank > 1)))
+        # A name says little about a box that holds the title and most of the page.
+        self.telling = np.where(layout.holding(self._title), 1 - layout.share, layout.share < 0.9)
+        self._linked = np.array(blocks.linked)
+        self._prose = np.maximum(layout.size * (1 - self._linked) - 50, 0)
+        self._scopes = layout.scopes()
+        self._kin = self._find_kin()
+
+    def table(self, of_names: dict[str, float], of_words: dict[str, float]) -> Array:
+        """A row for each feature, given how much each word in a name or a text suggests content."""
+        rows = [
+            *self._of_text(),
+            *self._of_surroundings(),
+            *self._of_prose(),
+            *self._of_flags(),
+            *self._of_metadata(),
+            *self._of_names(np.array([weigh(name.words, of_names) for name in self.names])),
+            *self._of_words(np.array([weigh(words, of_words) for words in self.first_words])),
+        ]
+        table = np.concatenate(rows, axis=None, dtype=np.float32).reshape(-1, self.layout.count)
+        # Counts and sizes have long tails.
+        return np.asarray(np.copysign(np.log1p(np.abs(table)), table))
+
+    def _find_kin(self) -> Array:
+        """The same number for blocks that elements of the same kinds lead to."""
+        kinds = _numbered([name.kind for name in self.names])[1][self.box_name].tolist()
+        paths: dict[tuple[int, int], int] = {}
+        numbers = [0]
+        for parent, kind in zip(self.blocks.parents[1:], kinds[1:], strict=True):
+            numbers.append(paths.setdefault((numbers[parent], kind), len(paths) + 1))
+        return np.asarray(np.array(numbers)[self.layout.owner])
+
+    def _over_kin(self, values: Array | None = None) -> Array:
+        return np.asarray(np.bincount(self._kin, values)[self._kin])
+
+    def _mean_in_scopes(self, values: Array) -> Array:
+        return np.asarray((self.layout.in_boxes(values) / self.layout.held)[self._scopes])
+
+    def _share_in_scopes(self, sizes: Array) -> Array:
+        return np.asarray((self.layout.in_boxes(sizes) / self.layout.box_size)[self._scopes])
+
+    def _of_text(self) -> Iterator[Array]:
+        blocks, size = self.blocks, self.layout.size
+        yield from _with_neighbours(size)
+        yield from _with_neighbours(self._linked)
+        yield from _with_neighbours(self._is_heading)
+        yield np.array(blocks.links)
+        yield np.array([text[-1] in _SENTENCE_ENDS for text in blocks.texts])
+        yield np.array([text.endswith(("...", "…", "…]")) for text in blocks.texts])
+        tags_between = np.diff([0, *blocks.edges, blocks.edges[-1] + 50])
+        yield from (tags_between[:-1], tags_between[1:])
+        copies = np.bincount(self._twin)[self._twin]
+        yield from (copies, self._twin < np.maximum.accumulate(self._twin))
+        yield self._share_in_scopes((copies > 1) * size)
+
+    def _of_surroundings(self) -> Iterator[Array]:
+        layout, scopes, size = self.layout, self._scopes, self.layout.size
+        yield from (layout.held[scopes], layout.share[scopes], self._mean_in_scopes(size))
+        yield self._share_in_scopes(self._linked * size)
+        yield self._mean_in_scopes(np.array(self.blocks.images))
+        yield self._mean_in_scopes((self._linked > 0.9) & (size > 25))  # Headlines of other pages.
+        kin, kin_size = self._over_kin(), self._over_kin(size)
+        yield from (kin, kin_size / kin, 100 * kin_size / layout.box_size[0])
+        before = running(size)[:-1] / layout.box_size[0]
+        yield from (before, before - before[self._title], layout.count - layout.index)
+        yield from (layout.index - layout.first[scopes[0]], layout.end[scopes[0]] - layout.index)
+
+    def _of_prose(self) -> Iterator[Array]:
+        """Where the long text outside links is."""
+        layout, prose, index = self.layout, self._prose, self.layout.index
+        before, sizes, in_boxes = running(prose), running(layout.size), layout.in_boxes(prose)
+        total = before[-1] + 1
+        yield from (prose / layout.size, self._over_kin(prose) / self._over_kin(layout.size))
+        yield from (before[:-1] / total, (before[:-1] - before[self._title]) / total)
+        yield from (self._share_in_scopes(prose), in_boxes[self._scopes] / total)
+        richest = np.argmax(in_boxes / (layout.box_size + total))
+        yield (layout.first[richest] <= index) & (index < layout.end[richest])
+        for low, high in [
+            (np.maximum(index - 3, 0), index),
+            (index + 1, np.minimum(index + 4, layout.count)),
+        ]:
+            yield (before[high] - before[low]) / (sizes[high] - sizes[low] + 1)
+
+    def _of_flags(self) -> Iterator[Array]:
+        layout = self.layout
+        own = np.where(self.telling > 0.5, self._flags, self._flags & names.TAG_BITS)
+        flags = layout.inherited(own, np.bitwise_or) >> np.arange(names.FLAG_COUNT)[:, None] & 1
+        yield flags
+        for flag in flags[[names.ARTICLE, names.MAIN]]:
+            yield np.full(layout.count, (flag * layout.size).sum() / layout.box_size[0])
+
+    def _of_metadata(self) -> Iterator[Array]:
+        layout, kinds, summary = self.layout, self.metadata.kinds(), self.metadata.description()
+        yield np.repeat(
+            [any(word in kinds for word in words) for words in _PAGE_KINDS], layout.count
+        )
+        topic = {
+            word for word in f"{self.metadata.title} {summary}".lower().split() if len(word) > 4
+        }
+        on_topic = np.array(list(map(len, map(topic.intersection, self.first_words))))
+        yield from (on_topic, self._mean_in_scopes(on_topic))
+        # The lead is the paragraph that the description quotes, or else the first long one.
+        after_title = layout.index > self._title
+        start = summary[:30] if len(summary) > 30 else "\0"
+        quoted = after_title & np.array([start in text for text in self.blocks.texts])
+        lead = np.argmax(quoted if quoted.any() else after_title & (self._prose > 40))
+        yield from self._distances(int(lead))
+        yield from self._distances(self._title)
+
+    def _distances(self, block: int) -> Iterator[Array]:
+        """How far each block is from this one, in the tree and in the text."""
+        layout = self.layout
+        holding = layout.holding(block)
+        shared = layout.summed(holding)
+        steps = layout.summed(holding & (layout.share < 0.9 * layout.share[layout.parent]))
+        yield from (shared[block] - shared, layout.summed(~holding), steps[block] - steps)
+        yield layout.share[layout.nearest(holding)[layout.owner]]
+        yield from (self._kin == self._kin[block], layout.index - block)
+        prose, linked = running(self._prose), running(self._linked)
+        branch = layout.nearest(holding[layout.parent])[layout.owner]
+        yield from (prose[:-1] - prose[block], prose[layout.first[branch]] - prose[block])
+        yield linked[:-1] - linked[block]
+
+    def _of_names(self, weights: Array) -> Iterator[Array]:
+        layout, boxes = self.layout, weights[self.box_name]
+        total = layout.summed(boxes * self.telling)
+        yield from (boxes[layout.owner], weights[self.opener_name], boxes[self._scopes], total)
+        yield total - (total * self._prose).sum() / (self._prose.sum() + 1)
+        yield layout.inherited(boxes * self.telling, np.minimum)
+        yield layout.inherited(boxes, np.maximum)
+
+    def _of_words(self, weights: Array) -> Iterator[Array]:
+        layout = self.layout
+        heading = np.maximum.accumulate(self._is_heading * layout.index)
+        yield from _with_neighbours(weights)
+        yield from (weights[heading], layout.index - heading)
+        yield from (self._mean_in_scopes(weights), weights[layout.first[self._scopes]])
+
+
+def weigh(words: Sequence[str], weights: dict[str, float]) -> float:
+    return sum(map(weights.get, words, repeat(0.0))) / sqrt(len(words) or 1)
+
+
+def _numbered(values: Iterable[_Value]) -> tuple[list[_Value], Array]:
+    """The distinct values, and each value's place among them."""
+    numbers: dict[_Value, int] = {}
+    places = [numbers.setdefault(value, len(numbers)) for value in values]
+    return list(numbers), np.array(places)
+
+
+def _with_neighbours(values: Array) -> tuple[Array, Array, Array]:
+    padded = np.concatenate([[0], values, [0]])
+    return values, padded[:-2], padded[2:]

@@ -1,0 +1,77 @@
+"""What a page's author called its elements, and the words that its blocks start with."""
+
+import re
+from functools import lru_cache
+from string import digits, punctuation
+from typing import NamedTuple
+
+from fetchman2.content.tree import Element
+
+# Elements are flagged by their tag, and by the words of their names.
+_TAG_FLAGS = [
+    *("p", "h1", "h1 h2 h3 h4 h5 h6", "li", "table dl", "pre blockquote", "figure"),
+    *("button label", "form", "article", "main", "section", "header", "footer", "nav", "aside"),
+]
+_WORD_FLAGS = [
+    "comment comments reply replies review reviews testimonial testimonials",
+    "modal dialog alertdialog popup cookie cookies consent drawer lightbox tooltip overlay dropdown",
+    "undisplayed unspoken hidden hide",
+    "related recommend recommended recommendations similar popular latest trending recent more "
+    "excerpt teaser promo",
+    "nav navbar navigation menu submenu footer breadcrumb breadcrumbs sidebar banner share social "
+    "newsletter subscribe",
+    "author meta byline signature profile user caption",
+]
+_FLAGS = [[f"<{tag}>" for tag in tags.split()] for tags in _TAG_FLAGS]
+_FLAGS += [words.split() for words in _WORD_FLAGS]
+_BITS = {
+    word: sum(1 << bit for bit, words in enumerate(_FLAGS) if word in words)
+    for flag in _FLAGS
+    for word in flag
+}
+FLAG_COUNT = len(_FLAGS)
+TAG_BITS = (1 << len(_TAG_FLAGS)) - 1
+H1, HEADING, ARTICLE, MAIN = 1, 2, _TAG_FLAGS.index("article"), _TAG_FLAGS.index("main")
+
+_WORD = re.compile(r"[A-Z]?[a-z]{2,}")
+_HIDING = re.compile(r"display: ?none|visibility: ?hidden")
+_NAMING = frozenset(["id", "role", "itemprop", "data-testid"])
+_WORDS_ONLY = bytes.maketrans(
+    f"{punctuation}\n\t{digits}".encode(), b" " * (len(punctuation) + 2) + b"0" * 10
+)
+
+
+class Name(NamedTuple):
+    words: tuple[str, ...]
+    flags: int
+    kind: tuple[str, ...]  # Elements of one kind play the same part in a page.
+
+
+def name_of(element: Element) -> str:
+    """The tag, the classes, and whatever else names or hides the element."""
+    classes = rest = ""
+    for key in element.keys():  # noqa: SIM118 (iterating an element gives its children)
+        if key == "class":
+            classes = element.get(key)[:120]
+        elif key in _NAMING:
+            rest += f" {element.get(key)[:60]}"
+        elif key == "hidden" or (key == "style" and _HIDING.search(element.get(key))):
+            rest += " undisplayed"
+        elif key == "aria-hidden" and element.get(key) == "true":
+            rest += " unspoken"
+    return f"{element.tag[:40]} {classes}{rest}"
+
+
+@lru_cache(4096)  # A site's pages share most of their names.
+def read_name(name: str) -> Name:
+    tag, _, rest = name.partition(" ")
+    words = (f"<{tag}>", *dict.fromkeys(" ".join(_WORD.findall(rest)).lower().split()))
+    flags = 0
+    for word in _BITS.keys() & words:
+        flags |= _BITS[word]
+    return Name(words, flags, words[:4])
+
+
+def first_words(texts: list[str]) -> list[list[str]]:
+    starts = "\0".join([text[:60] for text in texts]).lower().encode().translate(_WORDS_ONLY)
+    return list(map(str.split, starts.decode().split("\0")))
