@@ -54,11 +54,21 @@ def cli() -> None:
 
 def patch_for_gevent(command: str) -> None:
     """First of all, so that blocking libraries in callbacks cooperate."""
-    if command != "worker":  # rq's worker misses its stop commands when patched.
-        from gevent import monkey
+    if command == "worker":  # rq's worker misses its stop commands when patched.
+        return
+    from importlib import metadata
 
-        if not monkey.is_anything_patched():
+    from gevent import monkey
+
+    if not monkey.is_anything_patched():
+        # gevent would read every installed package's entry points again for each module that
+        # it patches, which is a third of our start-up.
+        read_all = metadata.entry_points
+        metadata.entry_points = read_all().select  # type: ignore[assignment]
+        try:
             monkey.patch_all()
+        finally:
+            metadata.entry_points = read_all
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:

@@ -102,7 +102,7 @@ def _checked(name: str, value: Any, where: str) -> Any:
     setting = _FIELDS[name]
     kind, *optional = get_args(setting.type) or (setting.type,)
     text = str(value).strip()
-    if optional and text.lower() in ("none", ""):
+    if optional and (value is None or not text or (kind is not str and text.lower() == "none")):
         return None
     try:
         if kind is str and not isinstance(value, str | os.PathLike):
