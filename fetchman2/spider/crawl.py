@@ -94,7 +94,7 @@ class Crawl:
         self.first_item_only = False
         self.stop_requests = 0  # At the second, nothing more is waited for.
         self._stand_in = stand_in_downloader(settings)
-        self._default = self._stand_in or downloader or downloader_named(settings.downloader)
+        self._default = self._stand_in or downloader or self._named(settings.downloader)
         self._downloaders: dict[str, Downloader] = {}
         self._logged: Counter[str] = Counter()
         self._opened = ExitStack()
@@ -152,9 +152,12 @@ class Crawl:
         if name is None or getattr(self._stand_in, "takes_every_request", False):
             return self._default
         if name not in self._downloaders:
-            chosen = self.processor.downloaders.get(name) or downloader_named(name)
-            self._downloaders[name] = self._open(chosen)
+            chosen = self._named(name)
+            self._downloaders[name] = chosen if chosen is self._default else self._open(chosen)
         return self._downloaders[name]
+
+    def _named(self, name: str) -> Downloader:
+        return self.processor.downloaders.get(name) or downloader_named(name)
 
     def slot_for(self, request: Request) -> str:
         downloader = self.downloader_for(request)

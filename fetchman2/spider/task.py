@@ -7,6 +7,8 @@ from contextvars import ContextVar
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from gevent import GreenletExit
+
 from fetchman2.downloader.redirects import next_hop
 from fetchman2.errors import (
     Halt,
@@ -23,7 +25,7 @@ from fetchman2.scheduler.contract import STATS, SUSPECT_DEATHS, Batch, Entry, Le
 from fetchman2.spider import failures
 from fetchman2.spider.retries import may_pass, may_repeat, next_attempt
 from fetchman2.spider.robots import Later
-from fetchman2.spider.watchdog import CallbackTimeout, Clocked
+from fetchman2.spider.watchdog import Clocked
 from fetchman2.web.request import Request, digest
 from fetchman2.web.response import Response
 
@@ -34,7 +36,8 @@ log = logging.getLogger("fetchman2")
 current_task: ContextVar["Task | None"] = ContextVar("current_task", default=None)
 
 FATAL_DEATHS = SUSPECT_DEATHS + 2  # One death alone may still be chance.
-_USER_ERRORS = (Exception, CallbackTimeout, SystemExit)
+# Anything else, even a `sys.exit` or a panic in a parser, fails only the request that raised it.
+_ENDS_THE_CRAWL = (Halt, SchedulerError, GreenletExit, KeyboardInterrupt)
 
 
 class Task(Clocked):
@@ -68,9 +71,9 @@ class Task(Clocked):
             self._count(f"skipped/{skip.reason}")
         except (RequestError, Retry) as error:
             self._retry_or_fail(error)
-        except (Halt, SchedulerError):
+        except _ENDS_THE_CRAWL:
             raise
-        except _USER_ERRORS as error:
+        except BaseException as error:
             self._fail_in_code(error)
         if self.request.emitted:
             self._omit_stored_items()
@@ -219,9 +222,9 @@ class Task(Clocked):
                 if (delay := next_attempt(request, again, self.crawl.settings)) is not None:
                     self._requeue(delay)
                     return self._count("retried")
-            except (Halt, SchedulerError):
+            except _ENDS_THE_CRAWL:
                 raise
-            except _USER_ERRORS as mistake:
+            except BaseException as mistake:
                 return self._fail_in_code(mistake)
         if kind == "robots" and not self.required:
             self.worker.admission.exemplify(kind, request.url, self.batch)
