@@ -6,6 +6,7 @@ from lxml import etree
 
 from fetchman2.content.tree import INLINE, UNREAD, Element
 
+PERMALINK = "¶"  # Manuals link a heading to itself with this sign.
 _BREAK = "\0"  # Stands for <br>. No parsed text holds one.
 _CELLS = ("td", "th")
 _ITEMS = ("li", "dt", "dd", *_CELLS)
@@ -92,7 +93,7 @@ class Blocks:
                 if tag == "pre":
                     in_pre += 1 if starts else -1
             if text := element.text if starts else element.tail:
-                if not text.isspace():
+                if not text.isspace() and not (in_link and text == PERMALINK):
                     if not size:
                         opener = element if starts and tag in INLINE else None
                     length = len(text.strip())
@@ -102,7 +103,7 @@ class Blocks:
                     if in_strong:
                         strong += length
                     parts.append(text)
-                elif parts or in_pre:
+                elif (parts or in_pre) and text != PERMALINK:
                     parts.append(text)
 
     def join(self, kept: Sequence[bool]) -> str:

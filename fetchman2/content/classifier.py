@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from fetchman2.content import names
 from fetchman2.content.blocks import Blocks
 from fetchman2.content.features import Features
 from fetchman2.content.layout import Array
 from fetchman2.content.metadata import Metadata
 
+_MOSTLY = 0.7
 LIMIT = 4  # Standard deviations. Nothing was learned about values further out.
 
 
@@ -38,7 +40,19 @@ class Classifier:
         order = np.argsort(-chances)
         right = (chances * sizes)[order].cumsum()
         last = order[np.argmax(right / (sizes[order].cumsum() + right[-1]))]
-        return list((chances >= chances[last]).tolist())
+        return list(_completed(chances >= chances[last], features).tolist())
+
+
+def _completed(kept: Array, features: Features) -> Array:
+    """Add the headings, items, cells and code that stand among kept text.
+
+    They weigh next to nothing in a score of words, but a reader misses each of them.
+    """
+    layout, flags = features.layout, features.flags
+    share = layout.in_boxes(kept * layout.size) / layout.box_size
+    among_kept = share[layout.nearest(share > 0)[layout.owner]] > _MOSTLY
+    structure = (flags & names.STRUCTURE_BITS > 0) & (flags & names.ASIDE_BITS == 0)
+    return np.asarray(kept | (among_kept & structure & (features.linked < 0.5)))
 
 
 @cache

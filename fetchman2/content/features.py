@@ -36,17 +36,19 @@ class Features:
         self.box_name, self.opener_name = np.split(numbers, [len(blocks.boxes)])
         self.first_words = names.first_words(blocks.texts)
 
-        self._flags = np.array([name.flags for name in self.names])[self.box_name]
-        own_flags = self._flags[layout.owner]
+        flags = np.array([name.flags for name in self.names])[self.box_name]
+        own_flags = flags[layout.owner]
         self._is_heading = own_flags >> names.HEADING & 1
         self._twin = _numbered(blocks.texts)[1]
         is_title = np.array([text == metadata.title for text in blocks.texts])
         rank = 2 * is_title + 3 * (own_flags >> names.H1 & 1) + self._is_heading
-        self._title = int(np.argmax(rank * (rank > 1)))
+        self.title = int(np.argmax(rank * (rank > 1)))
         # A name says little about a box that holds the title and most of the page.
-        self.telling = np.where(layout.holding(self._title), 1 - layout.share, layout.share < 0.9)
-        self._linked = np.array(blocks.linked)
-        self._prose = np.maximum(layout.size * (1 - self._linked) - 50, 0)
+        self.telling = np.where(layout.holding(self.title), 1 - layout.share, layout.share < 0.9)
+        told = np.where(self.telling > 0.5, flags, flags & names.TAG_BITS)
+        self.flags = layout.inherited(told, np.bitwise_or)
+        self.linked = np.array(blocks.linked)
+        self._prose = np.maximum(layout.size * (1 - self.linked) - 50, 0)
         self._scopes = layout.scopes()
         self._kin = self._find_kin()
 
@@ -86,7 +88,7 @@ class Features:
     def _of_text(self) -> Iterator[Array]:
         blocks, size = self.blocks, self.layout.size
         yield from _with_neighbours(size)
-        yield from _with_neighbours(self._linked)
+        yield from _with_neighbours(self.linked)
         yield from _with_neighbours(self._is_heading)
         yield np.array(blocks.links)
         yield np.array([text[-1] in _SENTENCE_ENDS for text in blocks.texts])
@@ -100,13 +102,13 @@ class Features:
     def _of_surroundings(self) -> Iterator[Array]:
         layout, scopes, size = self.layout, self._scopes, self.layout.size
         yield from (layout.held[scopes], layout.share[scopes], self._mean_in_scopes(size))
-        yield self._share_in_scopes(self._linked * size)
+        yield self._share_in_scopes(self.linked * size)
         yield self._mean_in_scopes(np.array(self.blocks.images))
-        yield self._mean_in_scopes((self._linked > 0.9) & (size > 25))  # Headlines of other pages.
+        yield self._mean_in_scopes((self.linked > 0.9) & (size > 25))  # Headlines of other pages.
         kin, kin_size = self._over_kin(), self._over_kin(size)
         yield from (kin, kin_size / kin, 100 * kin_size / layout.box_size[0])
         before = running(size)[:-1] / layout.box_size[0]
-        yield from (before, before - before[self._title], layout.count - layout.index)
+        yield from (before, before - before[self.title], layout.count - layout.index)
         yield from (layout.index - layout.first[scopes[0]], layout.end[scopes[0]] - layout.index)
 
     def _of_prose(self) -> Iterator[Array]:
@@ -115,7 +117,7 @@ class Features:
         before, sizes, in_boxes = running(prose), running(layout.size), layout.in_boxes(prose)
         total = before[-1] + 1
         yield from (prose / layout.size, self._over_kin(prose) / self._over_kin(layout.size))
-        yield from (before[:-1] / total, (before[:-1] - before[self._title]) / total)
+        yield from (before[:-1] / total, (before[:-1] - before[self.title]) / total)
         yield from (self._share_in_scopes(prose), in_boxes[self._scopes] / total)
         richest = np.argmax(in_boxes / (layout.box_size + total))
         yield (layout.first[richest] <= index) & (index < layout.end[richest])
@@ -127,8 +129,7 @@ class Features:
 
     def _of_flags(self) -> Iterator[Array]:
         layout = self.layout
-        own = np.where(self.telling > 0.5, self._flags, self._flags & names.TAG_BITS)
-        flags = layout.inherited(own, np.bitwise_or) >> np.arange(names.FLAG_COUNT)[:, None] & 1
+        flags = self.flags >> np.arange(names.FLAG_COUNT)[:, None] & 1
         yield flags
         for flag in flags[[names.ARTICLE, names.MAIN]]:
             yield np.full(layout.count, (flag * layout.size).sum() / layout.box_size[0])
@@ -144,12 +145,12 @@ class Features:
         on_topic = np.array(list(map(len, map(topic.intersection, self.first_words))))
         yield from (on_topic, self._mean_in_scopes(on_topic))
         # The lead is the paragraph that the description quotes, or else the first long one.
-        after_title = layout.index > self._title
+        after_title = layout.index > self.title
         start = summary[:30] if len(summary) > 30 else "\0"
         quoted = after_title & np.array([start in text for text in self.blocks.texts])
         lead = np.argmax(quoted if quoted.any() else after_title & (self._prose > 40))
         yield from self._distances(int(lead))
-        yield from self._distances(self._title)
+        yield from self._distances(self.title)
 
     def _distances(self, block: int) -> Iterator[Array]:
         """How far each block is from this one, in the tree and in the text."""
@@ -160,7 +161,7 @@ class Features:
         yield from (shared[block] - shared, layout.summed(~holding), steps[block] - steps)
         yield layout.share[layout.nearest(holding)[layout.owner]]
         yield from (self._kin == self._kin[block], layout.index - block)
-        prose, linked = running(self._prose), running(self._linked)
+        prose, linked = running(self._prose), running(self.linked)
         branch = layout.nearest(holding[layout.parent])[layout.owner]
         yield from (prose[:-1] - prose[block], prose[layout.first[branch]] - prose[block])
         yield linked[:-1] - linked[block]

@@ -27,6 +27,7 @@ _OUTLINE_DEPTH = 5
 _OUTLINE_SIZE = 400
 _SAME_LAYOUT = 0.5  # The share of their outlines that two pages have in common.
 _RULES_TRIED = 40
+_LONGEST_BAR = 300  # Characters.
 _AS_GOOD = 0.01  # Rules this close in score are told apart by how well they will last.
 _NAME = re.compile(r"[A-Za-z][\w-]*", re.ASCII)
 # Names with long numbers belong to one page, as in "post-1234".
@@ -135,8 +136,8 @@ class _Sample:
         chances = load("fetchman2.content.classifier:chances")(blocks, metadata)
         sizes = [len(text) for text in blocks.texts]
         worths = [
-            0 if hash(text) in shared else len(text) * (0.4 + 0.6 * chance)
-            for text, chance in zip(blocks.texts, chances, strict=True)
+            0 if in_frame else size * (0.4 + 0.6 * chance)
+            for size, chance, in_frame in zip(sizes, chances, _frame(blocks, shared), strict=True)
         ]
         size, worth = [0, *accumulate(sizes)], [0, *accumulate(worths)]
         self.worth: float = worth[-1]
@@ -160,6 +161,17 @@ class _Sample:
                 its_size, its_worth = self.boxes.get(element, (0, 0))
                 size, worth = size + sign * its_size, worth + sign * its_worth
         return 2 * worth / (size + self.worth) if size else 0
+
+
+def _frame(blocks: Blocks, shared: set[int]) -> list[bool]:
+    """Which blocks are shared text, or sit in a bar of mostly shared links, as titles often do."""
+    frame = [hash(text) in shared for text in blocks.texts]
+    links = [0, *accumulate(f and linked > 0.5 for f, linked in zip(frame, blocks.linked, strict=True))]
+    sizes = [0, *accumulate(map(len, blocks.texts))]
+    for first, end in zip(blocks.firsts, blocks.ends, strict=True):
+        if sizes[end] - sizes[first] < _LONGEST_BAR and links[end] - links[first] > (end - first) / 2:
+            frame[first:end] = [True] * (end - first)
+    return frame
 
 
 def _within(elements: list[Element], containers: list[Element]) -> list[Element]:

@@ -104,8 +104,7 @@ class Metadata:
 
 
 def heading_text(heading: Element) -> str:
-    """Without the sign that documentation adds as a link to the heading itself."""
-    return " ".join(" ".join(Blocks(heading).texts).split()).removesuffix("¶").strip()
+    return " ".join(" ".join(Blocks(heading).texts).split())
 
 
 def _iso_date(text: str) -> str | None:

@@ -14,7 +14,8 @@ _TAG_FLAGS = [
 ]
 _WORD_FLAGS = [
     "comment comments reply replies review reviews testimonial testimonials",
-    "modal dialog alertdialog popup cookie cookies consent drawer lightbox tooltip overlay dropdown",
+    "modal dialog alertdialog popup cookie cookies consent drawer lightbox tooltip "
+    "overlay dropdown",
     "undisplayed unspoken hidden hide",
     "related recommend recommended recommendations similar popular latest trending recent more "
     "excerpt teaser promo",
@@ -31,6 +32,8 @@ _BITS = {
 }
 FLAG_COUNT = len(_FLAGS)
 TAG_BITS = (1 << len(_TAG_FLAGS)) - 1
+STRUCTURE_BITS = _BITS["<h2>"] | _BITS["<li>"] | _BITS["<table>"] | _BITS["<pre>"]
+ASIDE_BITS = ~TAG_BITS | sum(_BITS[f"<{tag}>"] for tag in ("button", "footer", "nav", "aside"))
 H1, HEADING, ARTICLE, MAIN = 1, 2, _TAG_FLAGS.index("article"), _TAG_FLAGS.index("main")
 
 _WORD = re.compile(r"[A-Z]?[a-z]{2,}")

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from lxml import etree
 
-from fetchman2.content.blocks import Blocks
+from fetchman2.content.blocks import PERMALINK, Blocks
 from fetchman2.content.markdown import to_markdown
 from fetchman2.content.metadata import Metadata
 from fetchman2.content.tree import Element, base_url, parse, resolve
@@ -100,7 +100,11 @@ class Content:
 
     @cached_property
     def _main(self) -> Element:
-        if self._known_main is not None:
-            return self._known_main
         # A copy, since pruning would take the metadata away too.
-        return Blocks(deepcopy(self._root)).prune(self._kept)
+        main = deepcopy(self._blocks.root)
+        if self._known_main is None:
+            main = Blocks(main).prune(self._kept)
+        for link in main.iter("a"):
+            if link.text == PERMALINK:
+                link.text = None
+        return main
