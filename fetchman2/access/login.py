@@ -7,7 +7,6 @@ So logins count against the limit until there is proof that one has worked.
 import inspect
 import logging
 import re
-import secrets
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -20,11 +19,12 @@ from gevent.lock import Semaphore
 from fetchman2.downloader.redirects import is_redirect, next_hop
 from fetchman2.errors import Halt, Refused, RequestError, SchedulerError, UsageError
 from fetchman2.packing import pack, unpack
-from fetchman2.scheduler.contract import STATS, Permit
+from fetchman2.scheduler.contract import STATS, Change, Permit
 from fetchman2.spider.failures import short_traceback, showable
 from fetchman2.spider.link import Link
 from fetchman2.spider.pacing import backoff
 from fetchman2.spider.robots import Later
+from fetchman2.spider.seeder import before_any_page
 from fetchman2.spider.trust import ANONYMOUS
 from fetchman2.web import urls
 from fetchman2.web.headers import Headers
@@ -37,7 +37,9 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("fetchman2")
 LOGIN = "login"  # The role, and the state space.
+TARGETS = "redirect_targets"  # The state space of the first page to lead to each.
 MAX_LOGINS = 3
+MAX_REMEMBERED = 10_000
 WITNESSES = 4
 _LOGIN_LIKE = re.compile(r"(?i)[/_-](log[-_]?[io]n|sign[-_]?in|auth|authorize|sso)(\.\w+)?/?$")
 # The answers that `login` or a probe has had so far. Their requests pass unchecked.
@@ -78,6 +80,7 @@ class Logins:
         )
         self._shared: dict[str, bytes] = {}
         self._adopted: dict[str, bytes] = {}
+        self._harmless: set[str] = set()  # Targets of redirects that are no login page.
         self._lock = Semaphore()
         self._renewing: str | None = None
         self._halt: Halt | None = None
@@ -95,9 +98,9 @@ class Logins:
                 gevent.sleep(later.delay)
 
     def admit(self, request: Request, permit: Permit) -> int:
-        """The attempt under which the request is sent; 0 if it is one of the login's own."""
+        """The attempt under which the request is sent; 0 for the login's own, -1 for a probe."""
         if _own_answers.get() is not None:
-            return 0
+            return 0 if before_any_page.get() else -1
         name = self._name_of(request)
         account = self._account(name)
         if account.is_ready and self._renewing != name and not self._halt:
@@ -114,18 +117,15 @@ class Logins:
             return response
         name, first = self._name_of(request), request.replace(url=(*request.chain, request.url)[0])
         page, is_out = f"page/{first.fingerprint().hex()}", self._logged_out(response)
-        if not (is_out or self._leads_to_login(response)):
+        if not (is_out or self._leads_to_login(response, page, attempt)):
             return self._accept(response, name, page, attempt)
-        if self._account(name).attempts == attempt or self._renewing == name:
-            with self._turn(name, lambda: self._account(name).attempts == attempt) as is_needed:
-                if is_needed and not self._renew(first, name, page):
-                    if is_out:
-                        raise Refused("logged_out", "It looks logged out, and no login helps")
-                    return self._accept(response, name, page, attempt)
-        if request.chain and response.status_code == 200:
+        if is_out and request.chain and response.status_code == 200:
             # This is the login page. What is to be tried again is the page that led here.
-            self._remember_login_page(response)
+            self._share(f"form/{_address(response.url)}", True)
             return Response(request, 302, {"Location": first.url})
+        with self._turn(name, lambda: self._account(name).attempts == attempt) as is_needed:
+            if is_needed:
+                self._renew(first, name, page)
         raise Later
 
     def _accept(self, response: Response, name: str, page: str, attempt: int) -> Response:
@@ -135,7 +135,7 @@ class Logins:
             cookies = response.headers.getall("set-cookie")
             self._fetcher.jar.receive(response.url, cookies, request.session)
         if response.status_code == 200 and request.method == "GET" and not request.save_to:
-            if len(self._witnesses) > 10_000:
+            if len(self._witnesses) > MAX_REMEMBERED:
                 self._witnesses.clear()
             self._witnesses_for(request).appendleft((request.replace(), attempt))
         if page in self._shared and not is_redirect(response):  # It was logged out, and is not now.
@@ -146,8 +146,8 @@ class Logins:
     def _note_proof(self, name: str, attempt: int) -> None:
         self._share(f"worked/{name}", max(attempt, self._value(f"worked/{name}", 0)))
 
-    def _renew(self, request: Request, name: str, page: str) -> bool:
-        """Log in again; or return False if the page is at fault, and not the login."""
+    def _renew(self, request: Request, name: str, page: str) -> None:
+        """Log in again, unless it is the page that is at fault."""
         attempts = self._account(name).attempts
         if page not in self._shared:
             self._share(page, attempts)
@@ -155,14 +155,13 @@ class Logins:
             has_stopped_a_run = attempts - self._value(page, 0) >= 2 * MAX_LOGINS - 1
             if self._is_logged_in(request, name) or (has_stopped_a_run and self._left(name) <= 0):
                 self._share(page, None)
-                return False
+                raise Refused("logged_out", "It looks logged out, and no login helps")
         self._log_in(name, f"{request!r} still looks logged out")
-        return True
 
     def _is_logged_in(self, request: Request, name: str) -> bool:
         """Whether a page that strangers cannot see is still shown to us."""
         for witness, attempt in list(self._witnesses_for(request)):
-            stranger = Request(witness.url, session=ANONYMOUS + secrets.token_hex(4))
+            stranger = Request(witness.url, session=ANONYMOUS)
             stranger.downloader, stranger.render = witness.downloader, witness.render
             if self._probe(stranger):
                 self._note_proof(name, attempt)
@@ -181,21 +180,37 @@ class Logins:
             return any(map(self._logged_out, answers)) or None
         return any(map(self._logged_out, answers))
 
-    def _leads_to_login(self, response: Response) -> bool:
+    def _leads_to_login(self, response: Response, page: str, attempt: int) -> bool:
         """Look behind a likely redirect now: once queued, all but the first would be duplicates."""
-        hop = next_hop(response.request, response, self._settings.max_redirects)
+        request = response.request
+        hop = next_hop(request, response, self._settings.max_redirects)
         if hop is None or hop.method != "GET":
             return False
-        address = hop.url.partition("?")[0]
-        if (key := f"form/{address}") not in self._shared and _LOGIN_LIKE.search(address):
-            # As a stranger, so that the visit cannot disturb the session or spend a one-time link.
-            look = Request(address, session=ANONYMOUS)
-            verdict = self._probe(look) if self._processor.allows(look) else None
-            self._share(key, bool(self._logged_out(Response(look)) if verdict is None else verdict))
-        return bool(self._value(key, False))
+        address, name = _address(hop.url), self._name_of(request)
+        is_known = (key := f"form/{address}") in self._shared
+        if is_known and page not in self._shared:  # After a login it is looked at afresh.
+            return True
+        is_likely = is_known or _LOGIN_LIKE.search(address)
+        if not is_known and address in self._harmless:
+            return False
+        if not is_likely and self._is_first_to(address, page):
+            return False
+        # Without its query, so that the visit cannot spend a one-time link.
+        look = Request(address, session=request.session)
+        verdict = self._probe(look) if self._processor.allows(look) else None
+        if verdict is None:  # It is out of reach, so its URL is all there is to go by.
+            verdict = is_known or bool(is_likely and self._logged_out(Response(look)))
+        if self._account(name).attempts != attempt:
+            return True  # A login came between, so the answer tells nothing.
+        self._share(key, verdict or None)
+        if not (verdict or is_likely) and len(self._harmless) < MAX_REMEMBERED:
+            self._harmless.add(address)
+        return verdict
 
-    def _remember_login_page(self, response: Response) -> None:
-        self._share(f"form/{response.url.partition('?')[0]}", True)
+    def _is_first_to(self, address: str, page: str) -> bool:
+        self._link.batch.changes.append(Change("add", TARGETS, address, page.encode()))
+        self._link.sync()
+        return self._link.scheduler.get(TARGETS, address) == page.encode()
 
     def _log_in_first(self, name: str) -> None:
         with self._turn(name, lambda: not self._account(name).is_ready) as is_needed:
@@ -257,14 +272,18 @@ class Logins:
         """Why it failed, or None."""
         processor, answers = self._processor, list[Response]()
         before = Headers(processor.headers)
+
+        def log_in() -> Any:
+            before_any_page.set(True)
+            return processor.login(session=name) if self._per_session else processor.login()
+
         try:
-            arguments = {"session": name} if self._per_session else {}
-            verdict = _apart(answers, processor.login, **arguments)
+            verdict = _apart(answers, log_in)
             if not isinstance(verdict, bool) and answers and self._logged_out(answers[-1]):
                 return f"its last answer, {answers[-1]!r}, looks logged out"
             for answer in answers[:-1]:
                 if answer.status_code == 200 and self._logged_out(answer):
-                    self._remember_login_page(answer)
+                    self._share(f"form/{_address(answer.url)}", True)
             after = Headers(processor.headers)
         except (Halt, SchedulerError):
             raise
@@ -316,8 +335,12 @@ class Logins:
             self._shared[key] = stored
 
 
-def _apart(answers: list[Response], function: Any, *arguments: Any, **options: Any) -> Any:
+def _apart(answers: list[Response], function: Any, *arguments: Any) -> Any:
     """Call it as part of no task, and collect the answers that it gets."""
     context = Context()
     context.run(_own_answers.set, answers)
-    return context.run(function, *arguments, **options)
+    return context.run(function, *arguments)
+
+
+def _address(url: str) -> str:
+    return re.split("[?#;]", url)[0]

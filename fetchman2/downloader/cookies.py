@@ -1,13 +1,14 @@
 """The one cookie jar (RFC 6265), above every downloader and shared by every worker."""
 
 import time
-from collections.abc import Iterator, Mapping
-from functools import lru_cache
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple, Protocol
 
 from fetchman2.errors import UsageError
 from fetchman2.packing import pack, unpack
 from fetchman2.web import urls
+from fetchman2.web.domains import domains_of, is_public_suffix
 
 MAX_COOKIE_BYTES = 8192
 MAX_COOKIES_PER_DOMAIN = 180
@@ -53,7 +54,7 @@ class CookieJar:
         host, origin, path, now = urls.host_of(url), urls.origin_of(url), _path_of(url), time.time()
         found = [
             cookie
-            for domain in _domains_of(host)
+            for domain in domains_of(host)
             for cookie in self._cookies(_space(session, domain)).values()
             if (domain == host or not cookie.host_only)
             and (any_path or _path_matches(cookie.path, path))
@@ -125,14 +126,6 @@ def cookies_except(header: str, other: str) -> str:
     return "; ".join(pair for pair in pairs if pair and pair.partition("=")[0] not in names)
 
 
-def is_same_site(url: str, other: str) -> bool:
-    first, second = (
-        (not _is_address(host) and _suffix_list().privatesuffix(host)) or host
-        for host in (urls.host_of(url), urls.host_of(other))
-    )
-    return bool(first == second)
-
-
 def parse_set_cookie(header: str, url: str) -> Cookie | None:
     """None for a cookie that a browser would refuse from this URL."""
     pair, *parts = header.split(";")
@@ -142,9 +135,9 @@ def parse_set_cookie(header: str, url: str) -> Cookie | None:
     attributes = {k.strip().lower(): v.strip() for k, _, v in (p.partition("=") for p in parts)}
     host = urls.host_of(url)
     domain = attributes.get("domain", "").removeprefix(".").lower()
-    if domain and _is_public_suffix(domain) and domain == host:
+    if domain and is_public_suffix(domain) and domain == host:
         domain = ""
-    if domain and (domain not in _domains_of(host) or _is_public_suffix(domain)):
+    if domain and (domain not in domains_of(host) or is_public_suffix(domain)):
         return None
     path = attributes.get("path", "")
     if not path.startswith("/"):
@@ -159,10 +152,11 @@ def _expiry(attributes: dict[str, str]) -> float:
     if (age := attributes.get("max-age", "")[:18]).removeprefix("-").isdecimal():
         return time.time() + int(age) if int(age) > 0 else 1.0
     if "expires" in attributes:
-        from http.cookiejar import http2time  # type: ignore[attr-defined]
+        from email.utils import mktime_tz, parsedate_tz
 
-        if (moment := http2time(attributes["expires"])) is not None:
-            return max(float(moment), 1.0)
+        with suppress(ValueError, OverflowError, IndexError):
+            if moment := parsedate_tz(attributes["expires"]):
+                return max(float(mktime_tz(moment)), 1.0)
     return 0.0
 
 
@@ -176,27 +170,3 @@ def _path_of(url: str) -> str:
 
 def _path_matches(scope: str, path: str) -> bool:
     return path.startswith(scope) and (scope.endswith("/") or path[len(scope) :][:1] in ("", "/"))
-
-
-def _domains_of(host: str) -> Iterator[str]:
-    """The host and the domains above it. An address has none above it."""
-    yield host
-    if not _is_address(host):
-        while host := host.partition(".")[2]:
-            yield host
-
-
-def _is_address(host: str) -> bool:
-    return host.endswith("]") or host.rpartition(".")[2].isdigit()
-
-
-@lru_cache(maxsize=1)
-def _suffix_list() -> Any:
-    from publicsuffixlist import PublicSuffixList
-
-    return PublicSuffixList()
-
-
-@lru_cache(maxsize=4096)
-def _is_public_suffix(domain: str) -> bool:
-    return bool(_suffix_list().is_public(domain))

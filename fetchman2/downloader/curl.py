@@ -1,5 +1,6 @@
 """The default downloader: libcurl's multi interface, driven by gevent's loop."""
 
+import os
 import socket
 import time
 from typing import Any
@@ -161,10 +162,11 @@ class CurlDownloader:
 
     def _open(self) -> Any:
         self._loop = gevent.get_hub().loop
+        descriptors = os.sysconf("SC_OPEN_MAX")
         self._multi = multi = pycurl.CurlMulti()
         multi.setopt(pycurl.M_SOCKETFUNCTION, self._watch)
         multi.setopt(pycurl.M_TIMERFUNCTION, self._set_timer)
-        multi.setopt(pycurl.M_MAXCONNECTS, MAX_IDLE_CONNECTIONS)
+        multi.setopt(pycurl.M_MAXCONNECTS, min(MAX_IDLE_CONNECTIONS, descriptors // 4))
         return multi
 
     def _watch(self, wanted: int, descriptor: int, _multi: Any, _data: Any) -> None:

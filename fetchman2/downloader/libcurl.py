@@ -1,6 +1,7 @@
 """What goes into a libcurl handle and what comes out, whichever binding drives it."""
 
 import os
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
@@ -24,6 +25,7 @@ FIXED_OPTIONS = (
     (pycurl.LOW_SPEED_TIME, STALL_SECONDS),
 )
 _E_WEIRD_SERVER_REPLY, _E_PROXY, _E_TOO_LARGE = 8, 97, 100
+_SOCKS_REFUSAL = re.compile("was rejected by|authentication method")
 _UNREACHABLE = {pycurl.E_COULDNT_RESOLVE_PROXY, pycurl.E_COULDNT_CONNECT}
 _NEVER_SENT = _UNREACHABLE | {
     pycurl.E_COULDNT_RESOLVE_HOST,
@@ -92,7 +94,7 @@ def error_for(
     tunnel = curl.getinfo(pycurl.HTTP_CONNECTCODE)
     sent = code not in _NEVER_SENT and tunnel < 300 and curl.getinfo(pycurl.REQUEST_SIZE) > 0
     if request.proxy:
-        if tunnel == 407 or (code == _E_PROXY and ("rejected" in message or "auth" in message)):
+        if tunnel in (401, 407) or (code == _E_PROXY and _SOCKS_REFUSAL.search(message)):
             return ProxyError(message, wants_password=True)
         is_unreached = code == pycurl.E_OPERATION_TIMEDOUT and not curl.getinfo(pycurl.LOCAL_IP)
         if not tunnel and (code in _UNREACHABLE or (is_unreached and not sent)):

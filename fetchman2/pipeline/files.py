@@ -2,10 +2,12 @@
 
 import hashlib
 import os
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
+import gevent
 from gevent.lock import Semaphore
 from itemadapter import ItemAdapter
 
@@ -64,19 +66,27 @@ class FilesPipeline(ItemPipeline):
 
     def _obtain(self, request: Request) -> tuple[Path, int, str]:
         path = self.folder / file_name_for(request.url)
-        with self._locks.setdefault(path, Semaphore()):
+        # Waiting for another item's download of the same file is not the callback's doing.
+        task = self.crawl.watchdog.running.get(gevent.getcurrent())
+        with (
+            task.off_the_clock() if task else nullcontext(),
+            self._locks.setdefault(path, Semaphore()),
+        ):
             # A file's time is coarser than the clock, so it can seem a little older than it is.
             oldest = self.crawl.run.started - self._max_age - 0.01
             if path.is_file() and path.stat().st_mtime >= oldest:
                 self.crawl.stats.inc_value("files/reused")
-                with path.open("rb") as file:
-                    checksum = hashlib.file_digest(file, "sha256").hexdigest()
-                return path, path.stat().st_size, checksum
+                return path, path.stat().st_size, gevent.get_hub().threadpool.apply(_sha256, [path])
             response = self.crawl.fetch(request.replace(save_to=str(path)))
         if response.file is None:
             raise HttpError(response)
         self.crawl.stats.inc_value("files/downloaded")
         return path, response.file.size, response.file.sha256
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class ImagesPipeline(FilesPipeline):

@@ -77,6 +77,8 @@ class Fetcher:
                 if not rules.allows(request.url):
                     raise Refused("robots", "robots.txt disallows it")
                 outgoing = self._outgoing(request, sink)
+                if logins and not login:
+                    outgoing.of_login = True
                 for before in hooks.before_request:
                     if (response := before(outgoing)) is not None:
                         break

@@ -7,7 +7,7 @@ from fetchman2.web import urls
 from fetchman2.web.request import Request
 
 NAMED = "named"  # The state space of the start requests' hosts and origins.
-ANONYMOUS = "\0"  # A session whose name begins with this gets no credentials.
+ANONYMOUS = "(anonymous)"  # The session that gets no credentials.
 MAX_CACHED = 50_000
 
 
@@ -29,7 +29,7 @@ class Trust:
         return request.start or host in self._processor.named_hosts or self._is_named(host)
 
     def may_have_credentials(self, request: Request) -> bool:
-        if request.session.startswith(ANONYMOUS):
+        if request.session == ANONYMOUS:
             return False
         origin = urls.origin_of(request.url)
         return request.start or origin in self._origins or self._is_named(origin)

@@ -13,12 +13,13 @@ from gevent.lock import BoundedSemaphore
 from gevent.pool import Group
 
 from fetchman2.downloader.contract import Downloader, downloader_named
-from fetchman2.downloader.cookies import Cookie, cookies_except, is_same_site, merged_cookies
+from fetchman2.downloader.cookies import Cookie, cookies_except, merged_cookies
 from fetchman2.downloader.redirects import is_redirect
 from fetchman2.errors import DownloadError, FetchmanError, Halt, Refused, Retry
 from fetchman2.spider.robots import Later
 from fetchman2.transports.channel import Channel
 from fetchman2.web import urls
+from fetchman2.web.domains import site_of
 from fetchman2.web.headers import Headers, is_token, wire_form
 from fetchman2.web.request import Request
 from fetchman2.web.response import Response
@@ -193,7 +194,7 @@ class _Page:
             known = self._written_cookies
         else:
             part.may_be_private = self._fetcher.trust.may_be_private(part)
-            is_near = is_same_site(part.url, page.url)
+            is_near = site_of(part.url) == site_of(page.url)
             known = self._fetcher.jar.header_for(part.url, page.session) if is_near else ""
         if known:
             part.headers["Cookie"] = merged_cookies(known, part.headers.get("Cookie", ""))

@@ -153,7 +153,9 @@ def _translated(error: BaseException, request: Request) -> BaseException:
     if involves(ssl.SSLCertVerificationError):
         return DownloadError(message, sent=False, permanent=True)
     if request.proxy and is_unsent:
-        if any(sign in str(error) for sign in ("failed: 407", "authentication")):
+        if any(
+            sign in str(error) for sign in ("failed: 407", "failed: 401", "SOCKS5 authentication")
+        ):
             return ProxyError(message, wants_password=True)
         if involves(ConnectionError, gevent.socket.gaierror):
             return ProxyError(message)

@@ -74,6 +74,7 @@ class Request:
     # Set on the copy that a downloader gets.
     ca_file: str | None = None
     may_be_private: bool = False
+    of_login: bool = False  # Made by the processor's login, so its whole body is secret.
     sink: "Sink | None" = None  # Where the body of a request with `save_to` may be streamed.
 
     # Made on first use.

@@ -70,10 +70,15 @@ class Response:
     def meta(self) -> dict[str, Any]:
         return self.request.meta
 
+    @property
+    def _markup(self) -> bytes:
+        """frostwork 0.2.2 panics at a page that is cut off just after `<meta`."""
+        return self.content[:-5] if self.content[-5:].lower() == b"<meta" else self.content
+
     @cached_property
     def encoding(self) -> str:
         """As a browser decides: BOM, header, meta tag, then a guess from the bytes."""
-        return encodings.detect_encoding(self.content, self._charset, url=self.url)
+        return encodings.detect_encoding(self._markup, self._charset, url=self.url)
 
     @cached_property
     def text(self) -> str:
@@ -126,7 +131,7 @@ class Response:
                 return None
             if self.scan_plan is None:
                 self.scan_plan = ScanPlan()
-            self._scanned |= self.scan_plan.scan(query, self.content, self._charset, self.url)
+            self._scanned |= self.scan_plan.scan(query, self._markup, self._charset, self.url)
         return self._scanned[query]
 
     def get_soup(self, parser: str = "lxml") -> "BeautifulSoup":

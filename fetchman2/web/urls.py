@@ -61,7 +61,7 @@ def parse_proxy(text: str) -> str:
         ) from None
     credentials = f"{parts.username}:{parts.password}@" if parts.username else ""
     port = parts.port or {"http": 80, "https": 443}.get(scheme, 1080)
-    return f"{scheme}://{credentials}{parts.hostname}:{port}"
+    return f"{scheme}://{credentials}{parts.hostname.lower()}:{port}"
 
 
 def join(base: str, href: str, encoding: str = "utf-8") -> str:

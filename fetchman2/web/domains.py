@@ -1,0 +1,37 @@
+"""Which domains belong together, by the Public Suffix List."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+from fetchman2.web import urls
+
+
+@lru_cache(maxsize=1)
+def suffix_list() -> Any:
+    from publicsuffixlist import PublicSuffixList
+
+    return PublicSuffixList()
+
+
+@lru_cache(maxsize=4096)
+def is_public_suffix(domain: str) -> bool:
+    return bool(suffix_list().is_public(domain))
+
+
+def site_of(url: str) -> str:
+    """The domain that somebody registered, or else the host."""
+    host = urls.host_of(url)
+    return host if _is_address(host) else suffix_list().privatesuffix(host) or host
+
+
+def domains_of(host: str) -> Iterator[str]:
+    """The host and the domains above it. An address has none above it."""
+    yield host
+    if not _is_address(host):
+        while host := host.partition(".")[2]:
+            yield host
+
+
+def _is_address(host: str) -> bool:
+    return host.endswith("]") or host.rpartition(".")[2].isdigit()
