@@ -146,7 +146,8 @@ class MongoStore(DatabaseStore):
 
     def close(self) -> None:
         if self._collection is not None:
-            self._collection.database.client.close()
+            with pymongo.timeout(2):  # It says goodbye, to a server that may hang.
+                self._collection.database.client.close()
         self._collection, self._is_indexed = None, False
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import sqlalchemy as sa
 
@@ -22,8 +23,10 @@ class SqlStore(DatabaseStore):
     of rows, which tells after a crash how much of the last batch had arrived.
     """
 
-    def __init__(self, url: str, table: str = "items", key: str | Sequence[str] = ()) -> None:
-        super().__init__(url if "://" in url else f"sqlite:///{url}", table, key)
+    def __init__(
+        self, url: str | Path, table: str = "items", key: str | Sequence[str] = ()
+    ) -> None:
+        super().__init__(str(url) if "://" in str(url) else f"sqlite:///{url}", table, key)
         try:
             self._address = sa.make_url(self.url)
             self._dialect = DIALECTS[self._address.get_backend_name().lower()]

@@ -1,5 +1,5 @@
 import pytest
-from support.databases import MariaDbServer, MongoServer, PostgresServer, S3Server
+from support.databases import MariaDbServer, MongoServer, PostgresServer, S3Server, query
 
 
 def server_fixture(kind, name, *hurry):
@@ -39,7 +39,12 @@ def new_target(request, tmp_path):
             return request.getfixturevalue("redis_url").removesuffix("/0") + "/1"
         if kind == "s3":
             return f"s3://{request.getfixturevalue('s3').new_bucket()}/crawls/items.jsonl.gz"
-        if kind in ("postgres", "mariadb", "mongo"):
+        if kind == "postgres":  # Each database is hundreds of files, slow to delete once on disk.
+            url = (server := request.getfixturevalue(kind)).new_database()
+            drop = f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)"
+            request.addfinalizer(lambda: query(server.admin_url, drop))
+            return url
+        if kind in ("mariadb", "mongo"):
             return request.getfixturevalue(kind).new_database()
         return f"items.{kind}"
 

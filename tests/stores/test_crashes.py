@@ -12,6 +12,7 @@ from support.databases import query
 from support.outputs import read, slow
 from support.relay import Relay
 from support.services import RedisServer, wait_until
+from support.site import Reply, links
 
 from fetchman2 import BaseProcessor, SpiderCore
 from fetchman2.pipeline.targets import store_for
@@ -179,3 +180,24 @@ def test_an_unreachable_store_is_one_line_before_any_page(scheme, site):
     assert "refused" in line
     assert "secret" not in line
     assert not site.hits
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["mariadb", "mongo"])
+def test_a_hung_store_does_not_keep_the_crawl_from_stopping(
+    kind, new_target, site, launch, request
+):
+    target, server = new_target(kind), request.getfixturevalue(kind).process
+    site.pages["/0"] = lambda _: server.send_signal(signal.SIGSTOP) or "<h1>0</h1>" + links("/1")
+    site.pages["/1"] = Reply("<h1>1</h1>", delay=0.5)
+    command = ["run", write_spider(), "-a", f"url={site.url}0", "-o", target]
+    try:
+        crawler = launch(*command)
+        wait_until(lambda: site.hits_of("/1"), "the first item")
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            crawler.send_signal(stop)
+        assert crawler.wait(60) == 130
+    finally:
+        server.send_signal(signal.SIGCONT)
+    fetchman2(*command)
+    assert numbers(target) == [0, 1]
