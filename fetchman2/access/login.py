@@ -7,6 +7,7 @@ So logins count against the limit until there is proof that one has worked.
 import inspect
 import logging
 import re
+import traceback
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -20,7 +21,7 @@ from fetchman2.downloader.redirects import is_redirect, next_hop
 from fetchman2.errors import Halt, Refused, RequestError, SchedulerError, UsageError
 from fetchman2.packing import pack, unpack
 from fetchman2.scheduler.contract import STATS, Change, Permit
-from fetchman2.spider.failures import short_traceback, showable
+from fetchman2.spider.failures import showable
 from fetchman2.spider.link import Link
 from fetchman2.spider.pacing import backoff
 from fetchman2.spider.robots import Later
@@ -290,7 +291,10 @@ class Logins:
         except RequestError as error:
             return showable(str(error))
         except Exception as error:
-            return f"\n{short_traceback(error)}"
+            # No traceback: it would quote the line with the password.
+            line = [f for f in traceback.extract_tb(error.__traceback__) if f.name == "login"][-1:]
+            where = "".join(f" ({frame.filename}, line {frame.lineno})" for frame in line)
+            return showable(f"{type(error).__name__}: {error}{where}")
         if verdict is False:
             return "it returned False"
         for header in {*before, *after}:

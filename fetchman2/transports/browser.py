@@ -173,7 +173,9 @@ class _Page:
     def _fetch(self, part: Request) -> Response:
         try:
             return self._via.download(part)
-        except Retry:  # The downloader has learnt how to read this server.
+        except (Retry, DownloadError):  # Or the page would come out with a part missing.
+            if not part.safe_to_repeat:
+                raise
             return self._via.download(part)
 
     def _part(self, method: str, url: str, headers: dict[str, str], body: bytes) -> Request:

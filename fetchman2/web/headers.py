@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from functools import lru_cache
-from typing import Any, Self
+from typing import Self, TypeVar, overload
 
 from fetchman2.errors import UsageError
 
+_Default = TypeVar("_Default")
 _TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _CREDENTIAL = re.compile(r"(?i)auth(?!or(?!iz))|cookie|token|secret|passw|session|csrf|xsrf|key$")
 
@@ -29,6 +30,16 @@ def wire_form(text: str) -> bytes:
         return text.encode(errors="replace")
 
 
+@lru_cache(maxsize=128)
+def _read_line(line: bytes) -> tuple[str, tuple[str, ...]]:
+    """Its key and its field. A server sends mostly the same lines each time."""
+    text = line.decode("latin-1")
+    if text[:1] in " \t":
+        return "", (text.strip(),)
+    name, colon, value = text.partition(":")
+    return (name.rstrip().lower(), (name, value.strip(" \t\r\n"))) if colon and name else ("", ())
+
+
 class Headers(MutableMapping[str, str]):
     """Repeated headers read as one, joined by commas; `getall` keeps them apart."""
 
@@ -46,21 +57,25 @@ class Headers(MutableMapping[str, str]):
         headers = cls()
         fields, key = headers._fields, ""
         for line in lines:
-            text = line.decode("latin-1")
-            name, colon, value = text.partition(":")
-            if text[:1] in " \t" and key:  # An old-style continuation of the line before.
+            name, field = _read_line(line)
+            if name:
+                key = name
+                fields[key] = fields[key] + field[1:] if key in fields else field
+            elif field and key:  # An old-style continuation of the line before.
                 *rest, last = fields[key]
-                fields[key] = (*rest, f"{last} {text.strip()}")
-            elif colon:
-                key = name.lower()
-                fields[key] = (*fields.get(key, (name,)), value.strip(" \t\r\n"))
+                fields[key] = (*rest, f"{last} {field[0]}")
         return headers
 
     def add(self, name: str, value: str) -> None:
         key = name.lower()
         self._fields[key] = (*self._fields.get(key, (name,)), _checked(name, value))
 
-    def get(self, name: str, default: Any = None) -> Any:
+    @overload
+    def get(self, name: str, /) -> str | None: ...
+    @overload
+    def get(self, name: str, /, default: _Default) -> str | _Default: ...
+    def get(self, name: str, /, default: object = None) -> object:
+        """Faster than the inherited one, which goes through an exception."""
         field = self._fields.get(name.lower())
         return ", ".join(field[1:]) if field else default
 

@@ -58,7 +58,7 @@ def test_page_actions(site):
         <select name="in"><option>a<option>b</select><button>Go</button></form>"""
     site.pages["/find"] = redirect("/found", 303)
     site.pages["/found"] = """<h1>found</h1><script>
-        const grow = () => document.body.insertAdjacentHTML("beforeend", "<p style='height:2000px'>x")
+        const grow = () => document.body.insertAdjacentHTML("beforeend", "<p style=height:200vh>x")
         grow(); onscroll = () => document.querySelectorAll("p").length < 4 && grow()</script>"""
     actions = [
         ("fill", "[name=q]", "it's é"), ("select", "select", "b"), ("click", "text=Go"),

@@ -173,9 +173,9 @@ def test_a_dead_or_silent_site_is_not_taken_for_a_dead_proxy(make_proxy, kind):
     error = outcome(f"https://127.0.0.1:{free_port()}/", **options)
     assert isinstance(error, DownloadError) and not error.sent
     # With its backlog full, this server leaves every further connection hanging.
-    with socket.create_server(("127.0.0.1", 0), backlog=0) as full:
-        with socket.create_connection(address := full.getsockname()):
-            error = outcome(f"https://127.0.0.1:{address[1]}/", timeout=0.3, **options)
+    full = socket.create_server(("127.0.0.1", 0), backlog=0)
+    with full, socket.create_connection(address := full.getsockname()):
+        error = outcome(f"https://127.0.0.1:{address[1]}/", timeout=0.3, **options)
     assert isinstance(error, DownloadTimeout)
 
 

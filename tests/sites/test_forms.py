@@ -14,10 +14,11 @@ EVERYTHING = """<meta charset="windows-1251"><form action="/search"><input name=
 <input type="checkbox" name="on" checked><input type="checkbox" name="off" value="1">
 <input type="radio" name="r" value="1"><input type="radio" name="r" value="2" checked>
 <select name="one"><option disabled>no<option> first  choice </select>
-<select name="many" multiple><option selected value="1"><option value="2"><option selected>3</select>
+<select name="many" multiple><option selected value=1><option value=2><option selected>3</select>
 <textarea name="text">\nline\nline</textarea><input name="dead" disabled>
 <fieldset disabled><input name="inside"></fieldset><input type="reset" name="reset">
-<button name="do" value="save">Save</button><button name="do" value="drop" formaction="/drop">Drop</button>
+<button name="do" value="save">Save</button>
+<button name="do" value="drop" formaction="/drop">Drop</button>
 </form><input form="f" name="outside" value="1">""".encode("cp1251")
 
 

@@ -180,6 +180,22 @@ def test_each_named_session_logs_in_for_itself(site):
     )
 
 
+@pytest.mark.slow
+def test_a_login_may_use_the_browser(site):
+    members = Members(site)
+
+    class Clicking(Member):
+        def login(self):
+            actions = [
+                ("fill", "[name=user]", "ann"),
+                ("fill", "[name=password]", "secret"),
+                ("evaluate", "document.forms[0].submit()"),
+            ]
+            self.fetch(Request(self.url + "login", render={"actions": actions, "wait_for": "h1"}))
+
+    assert (private_pages(crawl(Clicking(url=site.url))), members.attempts) == (all_of(12), ["ann"])
+
+
 def test_a_login_page_is_never_saved_as_a_file(site, tmp_path):
     members = Members(site, turn_away=lambda hit: FORM)
     members.expire_after = (1,)

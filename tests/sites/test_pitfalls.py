@@ -115,7 +115,13 @@ def test_one_odd_header_loses_nothing(site, line):
     assert (response.text, response.headers["X-Last"]) == ("ok", "1")
 
 
-def test_a_server_with_odd_headers_gets_the_same_care_as_any(site, make_proxy):
+def test_odd_headers_are_read_through_tls_and_a_proxy(secure, make_proxy):
+    proxy = make_proxy()
+    page = outcome(secure.url + "odd", ca_file=secure.certificate, use_proxy=[proxy.url])
+    assert page.text == proxy.source
+
+
+def test_a_server_with_odd_headers_gets_the_same_care_as_any(site):
     head, packed = b"HTTP/1.1 200 OK\r\nno colon\r\n", gzip.compress(b"a" * 5000)
     chunked = b"Transfer-Encoding: chunked\r\n\r\n%x\r\n%s\r\n0\r\n\r\n" % (len(packed), packed)
     site.default = raw(head, b"Content-Encoding: gzip\r\n", chunked)
@@ -190,9 +196,8 @@ def test_http2_and_gzip_share_one_connection(secure):
         (b"<p>\x93caf\xe9\x94", '"ISO-8859-1"', "“café”"),
         ("<p>镕𠀀".encode("gb18030") + b"\x80", "gb2312", "镕𠀀€"),
         (
-            '<meta httpequiv="ContentType" content="text/html; charset=gbk"><p>中华人民共和国'.encode(
-                "gbk"
-            ),
+            b'<meta httpequiv="ContentType" content="text/html; charset=gbk"><p>'
+            + "中华人民共和国".encode("gbk"),
             None,
             "中华人民共和国",
         ),
