@@ -35,6 +35,7 @@ class Fleet:
             hint = did_you_mean(spider_id, scheduler.spiders())
             raise UsageError(f"No run of {spider_id!r} is stored in {scheduler.location}. {hint}")
         self.scheduler = scheduler.connect(spider_id)
+        self.scheduler.run()
 
     def __enter__(self) -> Self:
         return self

@@ -66,7 +66,6 @@ def supervise(crawl: Crawl, count: int) -> None:
 
     helpers = [launch() for _ in range(count)]
     signals_passed, deaths, counts, failed = 0, 0, None, False
-    crawl.scheduler.patience = crawl.settings.max_defer
     try:
         while helpers:
             gevent.sleep(0.05)

@@ -175,7 +175,7 @@ class Scheduler(Protocol):
         """Release the connection. Safe to call twice."""
 
     def run(self) -> Run | None:
-        """The spider's latest run."""
+        """The spider's latest run. Call it first: state in a newer format is refused by then."""
 
     def begin(self, run: Run) -> bool:
         """Replace the run before it and all but its kept state, unless someone else has."""

@@ -66,8 +66,6 @@ class RedisScheduler:
     def connect(self, spider_id: str) -> Self:
         twin = type(self)(self.url)
         twin._prefix = f"fetchman2:{{{spider_id}}}:"
-        version: Any = twin._patiently(lambda: twin._client.hget(twin._prefix + "run", "format"))
-        require_known_format(int(version or 0), self.location)
         return twin
 
     def spiders(self) -> list[str]:
@@ -113,9 +111,10 @@ class RedisScheduler:
         return msgpack.unpackb(reply, raw=True)
 
     def run(self) -> Run | None:
-        key = self._prefix + "run"
-        found: Any = self._patiently(lambda: self._client.hmget(key, ["record", "status"]))
-        return Run(*unpack(found[0]))._replace(status=found[1].decode()) if found[0] else None
+        key, fields = self._prefix + "run", ["format", "record", "status"]
+        found: Any = self._patiently(lambda: self._client.hmget(key, fields))
+        require_known_format(int(found[0] or 0), self.location)
+        return Run(*unpack(found[1]))._replace(status=found[2].decode()) if found[1] else None
 
     def begin(self, run: Run) -> bool:
         record, terms = pack(list(run)), msgpack.packb(Terms())

@@ -102,12 +102,16 @@ class SpiderCore:
         modes = [f"--{mode}" for mode in _MODES if getattr(self.settings, mode)]
         choice = replace(choice, arguments={**choice.arguments, **dict.fromkeys(modes)})
         with self._opened() as crawl, _stopping_on_signals(crawl) as caught:
+            if choice.resume:  # For a command that a user typed, an outage may be a wrong URL.
+                crawl.scheduler.run()
+            crawl.scheduler.patience = self.settings.max_defer
             targets = [store.name for store in crawl.chain.stores]
             if run := open_run(crawl.scheduler, choice, targets):
                 crawl.run = run
                 try:
                     work(crawl)
                 except Exception:
+                    crawl.scheduler.patience = 0
                     abandon_if_untouched(crawl.scheduler)
                     raise
             latest = crawl.scheduler.run()

@@ -135,7 +135,6 @@ class Crawl:
             for open_hook in self.hooks.open:
                 open_hook(self)
             while True:
-                self.scheduler.patience = self.settings.max_defer
                 try:
                     return self.worker.run()
                 except Lapsed:

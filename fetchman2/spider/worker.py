@@ -68,9 +68,10 @@ class Worker:
         finally:
             gevent.killall(helpers, timeout=5)
             self._pool.kill()
-            crawl.scheduler.patience = 0
+            patience, crawl.scheduler.patience = crawl.scheduler.patience, 0
             with suppress(SchedulerError):  # Then its lease runs out instead.
                 crawl.scheduler.leave(link.worker, died=self._pool.cut_off_unsafe or link.broken)
+            crawl.scheduler.patience = patience
         if self._error is not None:
             raise self._error
 

@@ -5,9 +5,12 @@ import signal
 import subprocess
 import time
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 
+from fetchman2 import RedisScheduler
 from support.crawling import COMMAND, read_jsonl
+from support.services import wait_until
 from support.site import Site
 
 LEASE = 1.5
@@ -115,6 +118,13 @@ class Chaos:
 
     def _restart_redis(self):
         # A worker that has not yet reached Redis takes an outage for a wrong URL, and exits.
+        with closing(RedisScheduler(self.redis.url).connect("tree")) as scheduler:
+
+            def have_joined():
+                pids = {int(name.split(":")[-2]) for name in scheduler.overview().workers}
+                return all(w.pid in pids or w.poll() is not None for w in self.workers)
+
+            wait_until(have_joined)
         self.redis.kill()
         time.sleep(0.3)
         self.redis.start()
