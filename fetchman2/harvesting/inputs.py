@@ -1,11 +1,9 @@
-"""What the user gives: addresses, a file of them, and the sites that they stand for."""
+"""What the user gives: addresses, and files of them."""
 
 import logging
 import os
 import re
 from collections.abc import Iterable
-from functools import lru_cache
-from ipaddress import ip_address
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +12,7 @@ from frostwork import encoding as encodings
 from fetchman2.errors import UsageError
 from fetchman2.spider.failures import showable
 from fetchman2.web import urls
+from fetchman2.web.domains import suffix_list
 
 log = logging.getLogger("fetchman2")
 
@@ -111,27 +110,7 @@ def _address(text: str) -> str:
     except UsageError:
         raise ValueError("its host or port is not valid") from None
     host = urls.host_of(url)
-    is_domain = has_scheme or _suffixes().privatesuffix(host, accept_unknown=False)
+    is_domain = has_scheme or suffix_list().privatesuffix(host, accept_unknown=False)
     if not has_scheme and (not is_domain or "@" in text or host.endswith(_FILE_ENDINGS)):
         raise ValueError("it has no http:// or https://, and is no domain name")
     return url.partition("#")[0]
-
-
-def site_of(url: str) -> str:
-    """What a registrar sold: www.example.co.uk and example.co.uk are one site."""
-    return _site_of_host(urls.host_of(url))
-
-
-@lru_cache(maxsize=4096)
-def _site_of_host(host: str) -> str:
-    try:
-        return str(ip_address(host.strip("[]")))
-    except ValueError:
-        return _suffixes().privatesuffix(host) or host
-
-
-@lru_cache(maxsize=1)
-def _suffixes() -> Any:
-    from publicsuffixlist import PublicSuffixList
-
-    return PublicSuffixList()

@@ -78,7 +78,7 @@ class Ledger:
             request = Request.from_bytes(failure.payload)
             if is_sitemap(request):
                 counts[request.meta["input"]]["failed_sitemaps"] += 1
-            elif not getattr(request, "probe", False):
+            elif not request.probe:
                 counts[request.meta.get("input", "")]["failed"] += 1
         for source in self._sources:
             _report(showable(source), counts[source], reasons[source], foreign.get(source), result)

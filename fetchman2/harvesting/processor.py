@@ -12,7 +12,7 @@ from fetchman2.downloader.robots import RobotsRules
 from fetchman2.errors import Refused, RequestError, Retry, Skip, UsageError
 from fetchman2.harvesting import ledger
 from fetchman2.harvesting.filters import Filter, Moment, Patterns, read_moment
-from fetchman2.harvesting.inputs import SkippedLines, gather, site_of
+from fetchman2.harvesting.inputs import SkippedLines, gather
 from fetchman2.harvesting.intake import Intake
 from fetchman2.harvesting.ledger import Ledger, Tally, is_sitemap
 from fetchman2.harvesting.sitemaps import Entry, read_sitemap, require_sitemap
@@ -20,6 +20,7 @@ from fetchman2.processor.base import BaseProcessor
 from fetchman2.spider.crawl import Crawl
 from fetchman2.spider.robots import Later
 from fetchman2.web import urls
+from fetchman2.web.domains import site_of
 from fetchman2.web.request import Request
 from fetchman2.web.response import Response
 

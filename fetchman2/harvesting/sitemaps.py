@@ -59,8 +59,8 @@ def require_sitemap(content: bytes, max_size: int) -> None:
             raise Refused("max_size", f"It unpacks to more than max_size ({max_size:,} bytes)")
     head = _head(_decoded(content))
     if not _root_of(head) and (_HTML.search(head) or not _URL_LINE.search(head)):
-        what = "an HTML page" if _HTML.search(head) else "something else" if head else "empty"
-        raise Refused("no_sitemap", f"It is no sitemap, feed or list of URLs, but {what}")
+        what = "an HTML page" if _HTML.search(head) else repr(head[:40]) if head else "nothing"
+        raise Refused("no_sitemap", f"It holds no sitemap, feed or list of URLs, but {what}")
 
 
 def read_sitemap(content: bytes) -> Iterator[Entry]:

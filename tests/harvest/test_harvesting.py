@@ -160,6 +160,17 @@ def test_filters_choose_before_anything_is_fetched(site):
     assert chosen == [new, undated] and len(site.paths) == 3
 
 
+def test_a_template_decides_the_content_where_it_fits(site):
+    site.pages["/fits"] = article("Fits").replace("<nav>", '<div id="note">Only this.</div><nav>')
+    site.pages["/s"] = urlset(site.url + "fits", *publish(site, "/other"))
+    Path("site.toml").write_text("[[template]]\ncontent = \"//div[@id='note']\"\n")
+    contents = {
+        row["url"]: row["content"] for row in harvest(site.url + "s", templates="site.toml")
+    }
+    assert contents[site.url + "fits"] == "Only this."
+    assert "rise before dawn" in contents[site.url + "other"]
+
+
 def test_a_limit_is_exact_even_if_pages_fail(site):
     missing = [f"{site.url}missing/{n}" for n in range(4)]
     site.pages["/s"] = urlset(*missing, *publish(site, *(f"/{n}" for n in range(30))))

@@ -10,8 +10,9 @@ from support.sitemaps import index, urlset
 
 from fetchman2.errors import Refused, Retry, UsageError
 from fetchman2.harvesting.filters import Filter
-from fetchman2.harvesting.inputs import gather, site_of
+from fetchman2.harvesting.inputs import gather
 from fetchman2.harvesting.sitemaps import PIECE, Entry, read_sitemap, require_sitemap
+from fetchman2.web.domains import site_of
 
 URLS = ["https://a.example/café?x=1&copy=2", "https://a.example/2", "https://a.example/3?a&b"]
 CLEAN = urlset(*URLS)
