@@ -31,15 +31,16 @@ def aws_session() -> Any:
 
 class S3Gateway(DataGateway):
     slot = "Common Crawl's bucket"
+    method = "s3"
     throttles_with_403 = False  # Here it means that access is denied.
 
     def open(self, crawl: "Crawl") -> None:
         super().open(crawl)
-        self._session = aws_session()
+        self._session, self._bucket = aws_session(), crawl.settings.cc_s3_url.rstrip("/")
         self._endpoint = self._session.client("s3").meta.endpoint_url.rstrip("/")
 
     def url_of(self, filename: str) -> str:
-        return self.url_of_object(f"{self._settings.cc_s3_url.rstrip('/')}/{filename}")
+        return self.url_of_object(f"{self._bucket}/{filename}")
 
     def url_of_object(self, s3_url: str) -> str:
         return f"{self._endpoint}/{quote(s3_url.partition('://')[2])}"

@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from fetchman2.errors import UsageError
+from fetchman2.errors import StoreError, UsageError
 from fetchman2.packing import pack, unpack
 from fetchman2.pipeline.contract import Record, Written
 from fetchman2.pipeline.journal import JournalStore, name_aside
@@ -23,7 +23,7 @@ _to_json = msgspec.json.Encoder(order="sorted").encode
 
 
 class _Folder(JournalStore):
-    """A checkpoint is (a file's number, its items, its size).
+    """A checkpoint is (a file's number, its items, its size, the layout).
 
     After a crash the same items come again in the same order, and overwrite themselves.
     """
@@ -38,13 +38,15 @@ class _Folder(JournalStore):
         self.journal = self.path / ".fetchman2.lock"  # It only keeps out a second writer.
         if items_per_file < 1 or (files_per_directory is not None and files_per_directory < 1):
             raise UsageError("A file and a directory must each hold at least one entry.")
-        self._items_per_file, self._files_per_directory = items_per_file, files_per_directory
-        self.name += f"/ ({items_per_file} a file, {files_per_directory or 'all'} a directory)"
+        self._layout = items_per_file, files_per_directory
+        self._items_per_file, self._files_per_directory = self._layout
 
     def file_name(self, item: dict[str, Any]) -> str:
         raise NotImplementedError
 
     def open(self) -> None:
+        if self.path.is_file():
+            raise StoreError(f"Cannot write {self.name}: it is a file, not a folder")
         self.path.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=self.path).close()
 
@@ -60,13 +62,14 @@ class _Folder(JournalStore):
     def prepare(self, checkpoint: bytes) -> bytes:
         if not checkpoint:
             self.clear_the_way()
-            return pack([0, 0, 0])
-        number, count, size = unpack(checkpoint)
+            return pack([0, 0, 0, self._layout])
+        number, count, size, layout = unpack(checkpoint)
+        self._items_per_file, self._files_per_directory = layout  # As the run was begun.
         if count:
             path = self._path_of(number, {})
             if not path.exists() or path.stat().st_size < size:
                 log.warning("%s was changed, or is on another machine. Going on after it.", path)
-                return pack([number + 1, 0, 0])
+                return pack([number + 1, 0, 0, layout])
         return checkpoint
 
     def clear_the_way(self) -> None:
@@ -79,7 +82,7 @@ class _Folder(JournalStore):
 
     def write(self, records: list[Record], checkpoint: bytes) -> Written:
         encoded, rejected = convert_each(records, lambda record: self.encode(record.item))
-        number, count, size = unpack(checkpoint)
+        number, count, size, layout = unpack(checkpoint)
         start = 0
         while share := encoded[start : start + self._items_per_file - count]:
             path = self._path_of(number, share[0][0].item)
@@ -92,7 +95,7 @@ class _Folder(JournalStore):
             start, count = start + len(share), count + len(share)
             if count == self._items_per_file:
                 number, count, size = number + 1, 0, 0
-        return Written(pack([number, count, size]), rejected)
+        return Written(pack([number, count, size, layout]), rejected)
 
     def _path_of(self, number: int, item: dict[str, Any]) -> Path:
         folder = self.path

@@ -10,6 +10,7 @@ import msgspec
 
 from fetchman2.downloader.contract import downloader_named
 from fetchman2.errors import DownloadError, Refused, UsageError
+from fetchman2.web import urls
 from fetchman2.web.headers import Headers
 from fetchman2.web.request import Request
 from fetchman2.web.response import Response
@@ -19,6 +20,16 @@ if TYPE_CHECKING:
 
 _ERROR_PAGE_SIZE = 64 * 1024
 _REMOTE = ("http://", "https://", "s3://")
+_IGNORES_RANGES = "The server ignores range requests"
+_FOR_DATA = {
+    method: Request("http://localhost/", downloader=name).replace(obey_robots=False)
+    for method, name in [("api", "cc-data"), ("s3", "cc-s3")]
+}
+
+
+def _delay(rate: float) -> float:
+    """Any delay has requests leased one by one. A rate beyond reach, for a mirror, needs none."""
+    return 1 / rate if rate < 100_000 else 0.0
 
 
 class Gateway:
@@ -30,17 +41,18 @@ class Gateway:
         self._http = downloader_named("curl")
 
     def open(self, crawl: "Crawl") -> None:
-        self._settings = crawl.settings
-        self.delay = 1 / crawl.settings.cc_data_rate
+        self._headers = Headers({"User-Agent": crawl.settings.user_agent})
+        self.delay = _delay(crawl.settings.cc_data_rate)
 
     def download(self, request: Request) -> Response:
         # A processor's headers and cookies are for its own site, not for the archive.
-        headers = Headers({"User-Agent": self._settings.user_agent})
-        if "Range" in request.headers:
-            headers["Range"] = request.headers["Range"]
+        span = request.headers.get("Range")
+        request.headers = self._headers.copy()
+        if span:
+            request.headers["Range"] = span
         # The first hop is to an address that the user named, in a setting or as an input.
-        is_named = request.may_be_private or not request.chain
-        response = self._send(request.replace(headers=headers, may_be_private=is_named))
+        request.may_be_private |= not request.chain
+        response = self._send(request)
         response.throttled = self.throttles_with_403 and response.status_code == 403
         return response
 
@@ -56,7 +68,7 @@ class IndexGateway(Gateway):
 
     def open(self, crawl: "Crawl") -> None:
         super().open(crawl)
-        self.delay = 1 / crawl.settings.cc_index_rate
+        self.delay = _delay(crawl.settings.cc_index_rate)
 
     def _send(self, request: Request) -> Response:
         """Under load the server ends an answer early, in good order, and still calls it a 200."""
@@ -73,57 +85,48 @@ class IndexGateway(Gateway):
 
 class DataGateway(Gateway):
     slot = "Common Crawl's data"
+    method = "api"
+
+    def open(self, crawl: "Crawl") -> None:
+        super().open(crawl)
+        self._base = urls.parse(crawl.settings.cc_data_url).rstrip("/")
 
     def url_of(self, filename: str) -> str:
-        return f"{self._settings.cc_data_url.rstrip('/')}/{quote(filename, '/=')}"
+        return f"{self._base}/{quote(filename, '/=')}"
+
+    def request(self, url: str, offset: int, length: int, **fields: Any) -> Request:
+        request = _FOR_DATA[self.method].replace(url=url, **fields)
+        request.headers["Range"] = f"bytes={offset}-{offset + length - 1}"
+        return request
 
     def _send(self, request: Request) -> Response:
         """Only the range that was asked for will do: whole files are about a gigabyte."""
         first, last = map(int, request.headers["Range"].removeprefix("bytes=").split("-"))
-        ignored = DownloadError("The server ignores range requests", permanent=True)
         request.max_size = max(last - first + 1, _ERROR_PAGE_SIZE)
         try:
             response = self._http.download(request)
         except Refused as refusal:
-            raise ignored if refusal.reason == "max_size" else refusal from None
+            if refusal.reason != "max_size":
+                raise
+            raise DownloadError(_IGNORES_RANGES, permanent=True) from None
         answered = response.headers.get("Content-Range", "bytes 0-")
         if 200 <= response.status_code < 300 and not answered.startswith(f"bytes {first}-"):
-            raise ignored
+            raise DownloadError(_IGNORES_RANGES, permanent=True)
         return response
-
-
-def _service_request(url: str, downloader: str, **options: Any) -> Request:
-    request = Request(url, downloader=downloader, **options)
-    request.obey_robots = False
-    return request
 
 
 def ask_index(crawl: "Crawl", url: str, /, **parameters: Any) -> bytes:
     """The index server's answer, which is empty if it has no captures."""
-    response = crawl.fetch(_service_request(url, "cc-index", params=parameters))
+    request = Request(url, params=parameters, downloader="cc-index")
+    response = crawl.fetch(request.replace(obey_robots=False))
     if response.status_code == 404 and b"no captures found" in response.content.lower():
         return b""
     return _successful(response).content
 
 
-def range_request(
-    crawl: "Crawl", method: str, filename: str, offset: int, length: int, **options: Any
-) -> Request:
-    """For part of a file of Common Crawl's. `method` is "api" or "s3"."""
-    name = "cc-s3" if method == "s3" else "cc-data"
-    return _ranged(_gateway(crawl, name).url_of(filename), name, offset, length, **options)
-
-
-def _gateway(crawl: "Crawl", name: str) -> Any:
-    return crawl.downloader_for(_PROBE.replace(downloader=name))
-
-
-_PROBE = Request("http://localhost/")
-
-
-def _ranged(url: str, downloader: str, offset: int, length: int, **options: Any) -> Request:
-    span = f"bytes={offset}-{offset + length - 1}"
-    return _service_request(url, downloader, headers={"Range": span}, **options)
+def data_gateway(crawl: "Crawl", method: str) -> Any:
+    """`method` is "api" or "s3"."""
+    return crawl.downloader_for(_FOR_DATA[method])
 
 
 def _successful(response: Response) -> Response:
@@ -133,7 +136,9 @@ def _successful(response: Response) -> Response:
 
 
 def read_range(crawl: "Crawl", method: str, filename: str, offset: int, length: int) -> bytes:
-    return _successful(crawl.fetch(range_request(crawl, method, filename, offset, length))).content
+    gateway = data_gateway(crawl, method)
+    request = gateway.request(gateway.url_of(filename), offset, length)
+    return _successful(crawl.fetch(request)).content
 
 
 def is_remote(name: str) -> bool:
@@ -141,7 +146,7 @@ def is_remote(name: str) -> bool:
 
 
 def require_method(method: str) -> str:
-    if method not in ("api", "s3"):
+    if method not in _FOR_DATA:
         raise UsageError(f"download_method is 'api' or 's3', not {method!r}.")
     return method
 
@@ -157,17 +162,17 @@ class RemoteFiles:
         return io.BufferedReader(_Blocks(lambda n: self._block(name, n), self._block_size))
 
     def _fetch(self, name: str, number: int) -> tuple[bytes, int]:
-        crawl, span = self._crawl, (number * self._block_size, self._block_size)
-        if name.lower().startswith("s3://"):
-            request = _ranged(_gateway(crawl, "cc-s3").url_of_object(name), "cc-s3", *span)
-        elif name.lower().startswith(_REMOTE):
-            request = _ranged(name, "cc-data", *span)
+        is_object = name.lower().startswith("s3://")
+        if is_object or name.lower().startswith(_REMOTE):
+            gateway = data_gateway(self._crawl, "s3" if is_object else "api")
+            url = gateway.url_of_object(name) if is_object else Request(name).url
         else:
-            request = range_request(crawl, self._method, name, *span)
-        response = _successful(crawl.fetch(request))
+            url = (gateway := data_gateway(self._crawl, self._method)).url_of(name)
+        offset = number * self._block_size
+        response = _successful(self._crawl.fetch(gateway.request(url, offset, self._block_size)))
         total = response.headers.get("Content-Range", "").rpartition("/")[2]
-        size = int(total) if total.isdecimal() else span[0] + len(response.content)
-        if len(response.content) != min(self._block_size, size - span[0]) or total == "*":
+        size = int(total) if total.isdecimal() else offset + len(response.content)
+        if len(response.content) != min(self._block_size, size - offset) or total == "*":
             raise DownloadError(f"{response.url} gave another range than asked for")
         return response.content, size
 

@@ -12,6 +12,7 @@ from fetchman2.commoncrawl.records import Capture, DomainRecord
 from fetchman2.commoncrawl.routing import Router
 from fetchman2.errors import Skip, UsageError
 
+_to_json = json.JSONEncoder(default=str, ensure_ascii=False).encode
 _TEXT_TYPE = re.compile(r"^$|^text/|html")
 _META_CHARSET = re.compile(r"""(?i)(<meta\s[^<>]{0,200}?charset\s*=\s*["']?)[\w:.-]+""")
 
@@ -69,5 +70,5 @@ class Extract(CaptureProcessor):
             holder = info if isinstance(info, dict) else item
             holder["truncated"] = metadata.truncated
         # As in CmonCrawl, what JSON has no type for, such as a date or a tag, becomes its text.
-        plain: dict[str, Any] = json.loads(json.dumps(item, default=str))
+        plain: dict[str, Any] = json.loads(_to_json(item))
         return plain

@@ -8,7 +8,7 @@ from typing import Any
 from fetchman2.commoncrawl.cdx import CdxIndex
 from fetchman2.commoncrawl.gateways import require_method
 from fetchman2.commoncrawl.query import Index, Query
-from fetchman2.commoncrawl.records import DomainRecord
+from fetchman2.commoncrawl.records import Capture, DomainRecord
 from fetchman2.commoncrawl.sources import HtmlFiles, Name, existing, is_archive, read_record_file
 from fetchman2.commoncrawl.steps import Answer, Steps, is_step
 from fetchman2.errors import RequestError, Skip, UsageError
@@ -27,8 +27,8 @@ class CaptureProcessor(BaseProcessor):
     The source is a Query, HtmlFiles, or the names of record files and of WARC or ARC files.
     """
 
-    # Few requests in hand, so that a short job is spread over all workers.
-    settings = {"retries": 10, "concurrency": 32}
+    # The gateways throttle often and answer slowly. Their rates, not concurrency, are the limit.
+    settings = {"retries": 10, "host_concurrency": 64}
 
     def __init__(
         self,
@@ -79,8 +79,8 @@ class CaptureProcessor(BaseProcessor):
         return NO_SLOT if is_step(request) else super().slot_for(request)
 
     def take_step(self, answer: Answer) -> Any:
-        if (capture := answer.capture) is None:
-            return answer.results
+        if not isinstance(capture := answer.outcome, Capture):
+            return answer.outcome
         if self.only_200 and capture.status_code != 200:
             raise Skip(f"status {capture.status_code}")
         if capture.metadata.truncated:
@@ -91,7 +91,7 @@ class CaptureProcessor(BaseProcessor):
         return self.process(capture)
 
     def skip_step(self, step: Request, _error: RequestError) -> list[Request]:
-        """A page of an index has failed, and is listed. The query goes on after it."""
+        """A page of an index, or an archive, has failed and is listed. The job goes on."""
         return self._steps.after_failed(step)
 
 

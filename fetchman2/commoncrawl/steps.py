@@ -3,14 +3,18 @@
 A step reaches no server: this hook answers it, fetching what it needs through the gateways.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import filterfalse
 from pathlib import Path
+from string import punctuation
 from typing import IO, TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from fetchman2.commoncrawl.gateways import RemoteFiles, range_request
+import msgspec
+
+from fetchman2.commoncrawl.gateways import RemoteFiles, data_gateway
 from fetchman2.commoncrawl.query import UNREADABLE, Query, Search, crawl_id, list_crawls
 from fetchman2.commoncrawl.records import Capture, DomainRecord, in_utc
 from fetchman2.commoncrawl.sources import HtmlFiles, is_archive, read_record_file
@@ -25,29 +29,40 @@ if TYPE_CHECKING:
     from fetchman2.spider.crawl import Crawl
 
 STRETCH = 4 * 1024 * 1024  # Of an archive, for one step.
+_LANES = 8  # So many archives are read at a time. Each that ends starts a later one.
 _BLOCK = 1024 * 1024
 _PAGE_TYPES = ("response", "resource", "conversion")
 _SEEN_URLS = "cc/urls"
 _STEP = Request("http://localhost/", callback="take_step", required=True)
+_to_json = msgspec.json.encode
+_read_line = msgspec.json.Decoder(tuple[DomainRecord, dict[str, Any]]).decode
 
 
 class Answer(Response):
     """To a step: the items and requests that it gives, or the capture that it is."""
 
-    results: Iterable[Any] = ()
-    capture: Capture | None = None
+    def __init__(self, request: Request, outcome: Capture | list[Any]) -> None:
+        # With the page, so that it is kept with the failure if an extractor stumbles on it.
+        page = (outcome.headers, outcome.content) if isinstance(outcome, Capture) else ((), b"")
+        super().__init__(request, 200, *page)
+        self.outcome = outcome
 
 
 def is_step(request: Request) -> bool:
     return "step" in request.meta
 
 
-def _step(kind: str, label: str, *arguments: Any, **options: Any) -> Request:
+def _step(kind: str, label: str, *arguments: Any, key: str = "", **options: Any) -> Request:
     """`label` stands as its URL in logs and in the list of failures."""
     if "://" not in label:
         label = f"file://localhost{quote(str(Path(label).absolute()))}"
-    options.setdefault("key", f"{kind} {arguments}")
-    return _STEP.replace(url=label, meta={"step": [kind, *arguments]}, **options)
+    key = key or f"{kind} {arguments}"
+    return _STEP.replace(url=label, meta={"step": [kind, *arguments]}, key=key, **options)
+
+
+def _naming(url: str, record: DomainRecord) -> str:
+    """A fragment is never sent, but it tells in a log which of a file's pages is meant."""
+    return f"{url}#{quote((record.url or '')[:500], punctuation)}"
 
 
 class Steps:
@@ -56,7 +71,8 @@ class Steps:
 
     def open(self, crawl: "Crawl") -> None:
         self._crawl = crawl
-        self._remote = RemoteFiles(crawl, self._processor.download_method, _BLOCK, 4)
+        self._remote = RemoteFiles(crawl, self._processor.download_method, _BLOCK, 3 * _LANES)
+        self._archives = list(filter(is_archive, self._processor.files))
 
     def first(self) -> Iterator[Any]:
         source = self._processor.source
@@ -65,45 +81,50 @@ class Steps:
         elif isinstance(source, HtmlFiles):
             yield from (_step("page", name, name) for name in source.names)
         else:
-            for name in source:
-                yield from [self._archive_step(name, 0)] if is_archive(name) else self._lines(name)
+            for lane in range(_LANES):
+                yield from self._archive_steps(lane)
+            for name in filterfalse(is_archive, source):
+                yield from self._lines(name)
 
     def download(self, record: DomainRecord, info: dict[str, Any]) -> Request:
         if not 0 < record.length <= self._crawl.settings.max_size:
             why = f"{record.filename} at offset {record.offset} has a length of {record.length}"
             return _step("broken", "cc://data/", f"{why}, which is 0 or above max_size")
-        return range_request(
-            self._crawl, self._processor.download_method, record.filename, record.offset,
-            record.length, meta={"record": record.model_dump("json"), "info": info},
-            key=f"{record.filename} {record.offset} {info}", callback="take_step", required=True,
+        gateway = data_gateway(self._crawl, self._processor.download_method)
+        url = _naming(gateway.url_of(record.filename), record)
+        return gateway.request(
+            url, record.offset, record.length, required=True,
+            meta={"line": _to_json((record, info))}, callback="take_step",
+            key=f"{record.filename} {record.offset} {info}",
         )  # fmt: skip
 
     def before_request(self, request: Request) -> Answer | None:
         if not is_step(request):
             return None
         kind, *arguments = request.meta["step"]
-        answer = Answer(request)
-        outcome = getattr(self, f"_do_{kind}")(request, *arguments)
-        if isinstance(outcome, Capture):
-            answer.capture = outcome
-        else:
-            answer.results = outcome
-        return answer
+        return Answer(request, getattr(self, f"_do_{kind}")(request, *arguments))
 
     def after_response(self, response: Response) -> Answer | None:
         """The archived status stays inside the capture, or a 503 of 2014 would be retried."""
         request = response.request
         if request.callback != "take_step" or is_step(request) or response.status_code >= 300:
             return None
-        answer = Answer(request)
-        answer.capture = self._do_record(request, request.meta["record"], response.content)
-        answer.capture.metadata.additional_info = request.meta["info"]
-        return answer
+        return Answer(request, self._do_record(request, request.meta["line"], response.content))
 
     def review(self, crawl: "Crawl", result: Result) -> None:
         if result["truncated"]:
             result.notes.append(f"The archive has only the start of {result['truncated']:,} pages.")
+        if isinstance(query := self._processor.source, Query):
+            at_limit = ", which is its limit" if result["found"] == query.limit else ""
+            result.notes.append(f"Captures that the query found: {result['found']:,}{at_limit}.")
         self._processor.index.review(crawl, result)
+
+    def after_failed(self, step: Request) -> list[Request]:
+        kind, *place = step.meta["step"]
+        if kind == "archive":
+            return self._archive_steps(place[0] + _LANES)
+        crawls, scope, cursor, wanted = place
+        return self._after(crawls, scope, self._processor.index.skip(cursor), wanted)
 
     # Files
 
@@ -122,8 +143,8 @@ class Steps:
         except OSError as error:
             raise Refused("unreadable", str(error)) from None
 
-    def _do_record(self, request: Request, fields: dict[str, Any], stored: bytes) -> Capture:
-        record, max_size = DomainRecord.model_validate(fields), self._crawl.settings.max_size
+    def _do_record(self, request: Request, line: bytes, stored: bytes) -> Capture:
+        (record, info), max_size = _read_line(line), self._crawl.settings.max_size
         try:
             archived = read_record(stored, 0, max_size)
             # A right gzip member at a wrong offset would pass for the page.
@@ -133,43 +154,50 @@ class Steps:
             if archived.type not in (*_PAGE_TYPES, "revisit"):
                 raise BrokenRecord(f"is a {archived.type} record, not a page", 0)
             record.url = record.url or archived.url
-            return Capture.of(archived, record, request, max_size)
+            capture = Capture.of(archived, record, request, max_size)
         except BrokenRecord as broken:
             where = f"The record at offset {record.offset} of {record.filename}"
             raise Refused("broken_record", f"{where} {broken.why}") from None
+        capture.metadata.additional_info = info
+        return capture
 
-    def _archive_step(self, name: str, offset: int) -> Request:
-        # After the records already found, so that the queue holds only a stretch or two.
-        label = f"cc://data/{name}" if name.startswith("crawl-data/") else name
-        return _step("archive", label, name, offset, priority=-1 if offset else -2)
+    def _archive_steps(self, number: int, offset: int = 0) -> list[Request]:
+        """Behind the records already found, so that the queue holds only a few stretches."""
+        if number >= len(self._archives):
+            return []
+        label = self._archives[number]
+        label = f"cc://data/{label}" if label.startswith("crawl-data/") else label
+        return [_step("archive", label, number, offset, priority=-1, errback="skip_step")]
 
-    def _do_archive(self, _request: Request, name: str, offset: int) -> list[Request]:
+    def _do_archive(self, request: Request, number: int, offset: int) -> list[Request]:
+        name = self._archives[number]
         try:
             with open(name, "rb") if Path(name).is_file() else self._remote.open(name) as file:
-                return list(self._stretch(file, name, offset))
+                return list(self._stretch(file, request.url, number, offset))
         except (RequestError, OSError) as error:
             raise Refused("unreadable", f"From offset {offset} on: {error}") from None
 
-    def _stretch(self, file: IO[bytes], name: str, start: int) -> Iterator[Request]:
+    def _stretch(self, file: IO[bytes], label: str, number: int, start: int) -> Iterator[Request]:
         """Each record goes into the queue as it is stored, for any worker to take."""
-        step = self._archive_step(name, start)
+        name = self._archives[number]
         for found in scan(file, self._crawl.settings.max_size, start):
+            key = f"{number} {found.offset}"
             if isinstance(found, BrokenRecord):
-                yield _step("broken", step.url, f"{name}: {found}")
+                yield _step("broken", label, str(found), key=key)
             elif found.offset >= start + STRETCH:
-                yield self._archive_step(name, found.offset)
+                yield from self._archive_steps(number, found.offset)
                 return
             elif found.type in _PAGE_TYPES and found.url.lower().startswith(("http:", "https:")):
-                record = DomainRecord(
-                    name, found.url, found.offset, found.length, _digest_of(found)
-                )
+                record = DomainRecord(name, found.url, found.offset, found.length)
+                record.digest = _digest_of(found)
                 with suppress(UsageError):
                     record.timestamp = in_utc(found.headers.get("WARC-Date"))
                 file.seek(found.offset)
-                stored, key = file.read(found.length), f"{name} {found.offset}"
-                yield _step("record", step.url, record.model_dump("json"), stored, key=key)
+                line, stored = _to_json((record, {})), file.read(found.length)
+                yield _step("record", _naming(label, record), line, stored, key=key)
             else:
                 self._crawl.stats.inc_value(f"other_records/{found.type[:20]}")
+        yield from self._archive_steps(number + _LANES)
 
     # A query is one chain of steps, so its order is fixed and its limit exact.
 
@@ -195,18 +223,14 @@ class Steps:
         if not crawls or wanted == 0:
             return []
         label = f"cc://{crawl_id(crawls[0])}/{quote(self._query.scopes[scope].url, ':/?=&%')}"
-        options = {"key": f"search {crawls[0]} {scope} {cursor}", "errback": "skip_step"}
-        return [_step("search", label, crawls, scope, cursor, wanted, priority=-1, **options)]
+        place, key = (crawls, scope, cursor, wanted), f"search {crawls[0]} {scope} {cursor}"
+        return [_step("search", label, *place, key=key, priority=-1, errback="skip_step")]
 
     def _after(
         self, crawls: list[str], scope: int, cursor: Any, wanted: int | None
     ) -> list[Request]:
         scope += self._processor.index.scopes_at_once if cursor is None else 0
         return self._search_steps(crawls, scope, cursor, wanted)
-
-    def after_failed(self, step: Request) -> list[Request]:
-        _, crawls, scope, cursor, wanted = step.meta["step"]
-        return self._after(crawls, scope, self._processor.index.skip(cursor), wanted)
 
     def _do_search(
         self, _request: Request, crawls: list[str], scope: int, cursor: Any, wanted: int | None
@@ -231,6 +255,7 @@ class Steps:
                 seen.add(url)
                 state.add(_SEEN_URLS, url)
             records.append(record)
+        state.inc_value("found", len(records))
         wanted = wanted and wanted - len(records)
         return [*map(processor.found, records), *self._after(crawls, scope, cursor, wanted)]
 

@@ -4,6 +4,7 @@ import re
 from string import punctuation
 from urllib.parse import quote, unquote_to_bytes, urlsplit
 
+from fetchman2.errors import UsageError
 from fetchman2.web import urls
 
 _KEPT = punctuation.replace("%", "").replace("#", "")
@@ -17,7 +18,10 @@ _SESSION_PARAMETER = re.compile(
 
 def surt(url: str) -> str:
     """Scheme, `www.`, case, a closing slash, session ids and the query's order are all dropped."""
-    parts = urlsplit(urls.parse(url if re.match(r"(?i)[a-z]+://", url) else f"http://{url}"))
+    try:
+        parts = urlsplit(urls.parse(url if re.match(r"(?i)[a-z]+://", url) else f"http://{url}"))
+    except UsageError:
+        raise UsageError(f"{url!r} is no web address, such as example.com/page.") from None
     host = _WWW.sub("", (parts.hostname or "").strip("."))
     port = f":{parts.port}" if parts.port else ""
     path = _ASP_SESSION.sub("", re.sub("/+", "/", _escaped_once(parts.path)))

@@ -1,23 +1,25 @@
 """Reads WARC and ARC records, plain or gzipped one by one.
 
-warcio parses a record's head. The framing is done here, since warcio takes a record that is cut
+warcio reads ARC heads and chunked bodies. The framing is done here, since warcio takes a record that is cut
 short or damaged for a whole one, cannot go on after it, and inflates without a bound.
 """
 
 import re
-import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from io import SEEK_END, BytesIO
+from string import punctuation
 from typing import IO
+from urllib.parse import quote
 
+from isal import isal_zlib as zlib
 from warcio.bufferedreaders import ChunkedDataReader
 from warcio.exceptions import ArchiveLoadFailed
 from warcio.recordloader import ArcWarcRecordLoader
 
 from fetchman2.errors import DownloadError
-from fetchman2.web.headers import Headers, is_token
+from fetchman2.web.headers import Headers
 from fetchman2.web.request import Request
 from fetchman2.web.response import Response
 
@@ -138,7 +140,7 @@ def read_record(
         record = _read_plain(BytesIO(member), 0, max_size, is_member=True)
     except BrokenRecord as broken:
         raise BrokenRecord(broken.why, offset, end=end) from None
-    return replace(record, offset=offset, length=end - offset)
+    return ArchiveRecord(record.headers, record.block, offset, end - offset)
 
 
 def walk(file: IO[bytes], max_size: int = MAX_SIZE) -> Iterator[ArchiveRecord]:
@@ -209,25 +211,20 @@ def _read_plain(
         cut = not first.endswith(b"\n") and len(first) < _MAX_HEAD
         raise BrokenRecord(f"is not WARC or ARC: it begins {first[:30]!r}", offset, cut=cut)
     is_arc = not first.startswith(b"WARC/")
-    try:
-        head = _loader.parse_record_stream(file, first, "arc" if is_arc else "warc", True)
-    except (ArchiveLoadFailed, ValueError) as error:
-        raise BrokenRecord(f"has an unreadable head ({error})", offset) from None
-    headers = Headers()
-    for name, value in head.rec_headers.headers:
-        if is_token(name):
-            headers.add(name, re.sub("[\r\0]", "", value))
-    if (head.length or 0) > max_size:
+    headers = _arc_head(file, first, offset) if is_arc else _warc_head(file)
+    stated = headers.get("Content-Length", "")
+    length = int(stated) if stated.isdecimal() and len(stated) < 20 else -1
+    if length > max_size:
         raise _too_large(offset, max_size)
     if is_arc and is_member:  # Common Crawl's ARC lengths are not all right, but its members are.
         return ArchiveRecord(headers, file.read().removesuffix(b"\n"), offset, 0)
-    block = file.read(head.length or 0)
+    block = file.read(max(length, 0))
     end = block_end = file.tell()
     while (following := file.readline(_MAX_HEAD)) in (b"\r\n", b"\n"):
         end = file.tell()
-    if not headers.get("Content-Length", "").isdecimal():
+    if length < 0:
         raise BrokenRecord("has no valid length", offset, cut=not following)
-    if len(block) < head.length or (not (block or following) and end == block_end):
+    if len(block) < length or (not (block or following) and end == block_end):
         raise BrokenRecord("is cut short", offset, cut=True)
     if is_member and _STARTS_PLAIN.match(following):
         why = "is one of several gzipped together: unzip the file, or run `warcio recompress`"
@@ -235,3 +232,28 @@ def _read_plain(
     if following.strip() and (is_member or end == block_end):
         raise BrokenRecord("is not as long as it says", offset)
     return ArchiveRecord(headers, block, offset, end - offset)
+
+
+def _warc_head(file: IO[bytes]) -> Headers:
+    """By the parser of HTTP's headers, which is several times faster than warcio's."""
+    lines, room = [], _MAX_HEAD
+    while (line := file.readline(room)).strip():
+        lines.append(line)
+        room -= len(line)
+    headers = Headers.from_lines(lines)
+    url = headers.get("WARC-Target-URI", "")
+    if url.startswith("<") or " " in url or not url.isascii():  # Wget 1.19 wrote <brackets>.
+        url = quote(url.removeprefix("<").removesuffix(">"), punctuation, "latin-1")
+        headers["WARC-Target-URI"] = url
+    return headers
+
+
+def _arc_head(file: IO[bytes], first: bytes, offset: int) -> Headers:
+    try:
+        head = _loader.parse_record_stream(file, first, "arc", no_record_parse=True)
+        headers = Headers(head.rec_headers.headers)
+    except (ArchiveLoadFailed, ValueError) as error:
+        raise BrokenRecord(f"has an unreadable head ({error})", offset) from None
+    if head.rec_type == "warcinfo":  # Its length counts two lines that have now been read.
+        headers["Content-Length"] = str(head.length)
+    return headers

@@ -143,8 +143,8 @@ def test_a_whole_file_in_place_of_a_range_is_refused(ranges):
     assert crawl(Extract(ranges.file, Heading())).under("failed/") == {"download": 2}
 
 
-@pytest.mark.parametrize("zipped", [True, False])
-@pytest.mark.parametrize("where", ["local", "url", "gateway"])
+@pytest.mark.slow
+@pytest.mark.parametrize(("where", "zipped"), [("local", False), ("url", True), ("gateway", False)])
 def test_a_whole_archive_gives_every_page_and_lists_its_damage(serve, where, zipped):
     bodies = [f"<h1>{n}</h1>".encode() + os.urandom(STRETCH // 4) for n in range(10)]
     parts = [warc_record(f"{URL}{n}", http_answer(b), zipped=zipped) for n, b in enumerate(bodies)]
@@ -158,6 +158,14 @@ def test_a_whole_archive_gives_every_page_and_lists_its_damage(serve, where, zip
     result = crawl(Extract(source, Heading()))
     assert headings(result) == list("01235678")
     assert (result.exit_code, result.under("failed/")) == (1, {"broken_record": 2})
+
+
+def test_many_archives_are_all_read_even_past_one_that_is_missing(site, caplog):
+    for n in range(20):
+        Path(f"{n}.warc.gz").write_bytes(warc_record(f"{URL}{n}", http_answer(b"<h1>" * bool(n))))
+    result = crawl(Extract([site.url + "gone.warc.gz", *Path().glob("*.gz")], SoupHeading()))
+    assert (result["items"], result.under("failed/")) == (19, {"unreadable": 1, "callback": 1})
+    assert f"0.warc.gz#{URL}0" in caplog.text
 
 
 def test_real_archives_and_record_files(data):

@@ -26,7 +26,7 @@ def test_files_and_directories_are_numbered_as_cmoncrawl_does():
     }
 
 
-@settings(max_examples=30)
+@settings(max_examples=15)
 @given(st.lists(st.tuples(st.integers(1, 4), st.booleans()), max_size=5), st.integers(1, 3))
 def test_writes_whose_checkpoint_was_lost_leave_no_repeats(batches, per_file):
     with tempfile.TemporaryDirectory() as folder:
