@@ -34,7 +34,7 @@ class Page:
         host = urlsplit(row["url"]).hostname or ""
         self.site = _SUFFIXES.privatesuffix(host) or host
         root = parse(row["html"])
-        self.blocks = Blocks(root)
+        self.blocks = Blocks(root, whole=False)
         self.features = Features(self.blocks, Metadata(root)) if self.blocks.texts else None
         if self.features:
             self._sample()

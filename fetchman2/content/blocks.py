@@ -1,13 +1,17 @@
 """Cuts a tree into blocks, the runs of text between two block-level tags, and joins them again."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
+from itertools import islice
 
 from lxml import etree
 
-from fetchman2.content.tree import INLINE, UNREAD, Element
+from fetchman2.content.tree import INLINE, UNREAD, Element, remove, without_controls
 
 PERMALINK = "¶"  # Manuals link a heading to itself with this sign.
 _BREAK = "\0"  # Stands for <br>. No parsed text holds one.
+_MENU_LINKS = 8  # A header with no more links than this may belong to the article.
+_FINE_PRINT = 200  # Characters.
 _CELLS = ("td", "th")
 _ITEMS = ("li", "dt", "dd", *_CELLS)
 _STRONG = ("b", "strong")
@@ -20,8 +24,11 @@ class Blocks:
     so a parent comes before its children, and each holds the blocks `firsts[i]:ends[i]`.
     """
 
-    def __init__(self, root: Element) -> None:
+    def __init__(self, root: Element, *, whole: bool = True) -> None:
+        """Unless `whole`, skip menus and footers, which saves a third of the work."""
         self.root = root
+        candidates = () if whole else islice(root.iter("nav", "footer", "header"), 50)
+        self._skipped = set(filter(_is_furniture, candidates))
         self.texts: list[str] = []
         self.owners: list[int] = []  # The innermost box.
         self.linked: list[float] = []  # The share of the text that is in links.
@@ -36,6 +43,9 @@ class Blocks:
         self.firsts: list[int] = []
         self.ends: list[int] = []
         self._cut()
+        if self._skipped and not self.texts:
+            self._skipped.clear()
+            self._cut()
 
     def _cut(self) -> None:
         # One flat loop: this is the hottest code in the package.
@@ -45,10 +55,11 @@ class Blocks:
         box = -1
         size = linked = links = strong = images = edge = in_link = in_strong = in_pre = 0
         opener = None
-        root = self.root
+        root, skipped = self.root, self._skipped
+        root_tag = "pre" if root.tag == "pre" else "html"  # The root is a box, whatever its tag.
         walk = etree.iterwalk(root, ("start", "end"))
         for event, element in walk:
-            tag = element.tag if element is not root else "html"
+            tag = element.tag if element is not root else root_tag
             starts = event == "start"
             if tag in INLINE:
                 if tag == "a":
@@ -85,6 +96,9 @@ class Blocks:
                     tags.append(tag)
                     firsts.append(len(texts))
                     ends.append(0)
+                    if element in skipped:
+                        walk.skip_subtree()
+                        continue
                 else:
                     closed, box = box, parents[box]
                     ends[closed] = len(texts)
@@ -122,7 +136,7 @@ class Blocks:
                 pieces.append("\n")
             pieces.append(text)
             before = box
-        return "".join(pieces[1:])
+        return without_controls("".join(pieces[1:]))
 
     def prune(self, kept: Sequence[bool]) -> Element:
         """Cut the tree down to these blocks, and return the innermost element with them all."""
@@ -141,42 +155,46 @@ class Blocks:
             if self.firsts[box] <= chosen[0] <= chosen[-1] < self.ends[box]
             and (box == 0 or tag not in (*_ITEMS, "tr", "tbody", "thead", "tfoot"))
         )
-        self._blank(kept, dict(zip(self.boxes, used, strict=True)))
-        etree.strip_elements(self.root, "unwanted", with_tail=False)
-        etree.strip_tags(self.root, "emptied")
+        remove(self._blank(kept, dict(zip(self.boxes, used, strict=True))), self.root)
         return self.boxes[top]
 
-    def _blank(self, kept: Sequence[bool], used: dict[Element, bool]) -> None:
-        """Walk as `_cut` did, erasing the text that is not kept and renaming what must go."""
-        edges, count = self.edges, len(self.edges)
+    def _blank(self, kept: Sequence[bool], used: dict[Element, bool]) -> list[Element]:
+        """Walk as `_cut` did, erasing the text that is not kept. Returns the elements to remove."""
         edge = block = 0
         wanted = False
+        unwanted = []
         walk = etree.iterwalk(self.root, ("start", "end"))
-        renames = []
         for event, element in walk:
             tag, starts = element.tag, event == "start"
-            if tag in UNREAD:
-                if starts:
-                    walk.skip_subtree()
-                    renames.append((element, "unwanted"))
-            elif tag in INLINE:
-                if starts and not wanted and (tag == "img" or not len(element)):
-                    renames.append((element, "emptied"))
-            else:
+            if tag not in INLINE and tag not in UNREAD:
                 edge += 1
-                while block < count and edges[block] < edge:
-                    block += 1
-                if block < count and edges[block] == edge:
+                block = bisect_left(self.edges, edge, block)
+                if self.edges[block : block + 1] == [edge]:
                     wanted = kept[block]
                 else:
                     # Images between blocks stay where the text before or after them does.
-                    wanted = 0 < block < count and (kept[block - 1] or kept[block])
-                if starts and not used.get(element, True) and tag not in (*_CELLS, "figure"):
-                    renames.append((element, "unwanted"))
+                    wanted = any(kept[max(0, block - 1) : block + 1])
             if not wanted:
                 setattr(element, "text" if starts else "tail", None)
-        for element, name in renames:
-            element.tag = name
+            if not starts:
+                continue
+            if tag in UNREAD or element in self._skipped:
+                walk.skip_subtree()
+                unwanted.append(element)
+            elif tag in INLINE:
+                if not wanted and not len(element):
+                    unwanted.append(element)
+            elif not used.get(element, True) and tag not in (*_CELLS, "figure"):
+                unwanted.append(element)
+        return unwanted
+
+
+def _is_furniture(element: Element) -> bool:
+    """A menu or a footer, unless it was left open and so holds the content too."""
+    if element.tag == "header" and next(islice(element.iter("a"), _MENU_LINKS, None), None) is None:
+        return False
+    inside = element.iter("h1", "main", "article", "p")
+    return all(e.tag == "p" and len(e.text or "") < _FINE_PRINT for e in inside)
 
 
 def _tidy(text: str, preformatted: int) -> str:

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from fetchman2.content.tree import Element, resolve
+from fetchman2.content.tree import LONGEST_REPEATED_URL, Element, resolve, without_controls
 
 _MARKS = {
     **dict.fromkeys(["b", "strong"], "strong"),
@@ -43,7 +43,7 @@ class Line:
 
     def add_text(self, text: str | None) -> None:
         if text:
-            self._add(_escape(_SPACES.sub(" ", text)))
+            self._add(_escape(_SPACES.sub(" ", without_controls(text))))
 
     def add_code(self, code: str) -> None:
         before, text, after = _trim(_SPACES.sub(" ", code))
@@ -88,6 +88,7 @@ class Line:
         for mark in reversed(self.marks):
             self._wrap(mark, " ")
             mark.start = 0
+        self.marks = [m for m in self.marks if len(m.link or "") <= LONGEST_REPEATED_URL]
         lines = [line.strip() for line in "".join(self.parts).split(_BREAK)]
         self.parts = []
         text = line_break.join(_BLOCK_START.sub(_escape_last, line) for line in lines if line)

@@ -166,10 +166,12 @@ class _Sample:
 def _frame(blocks: Blocks, shared: set[int]) -> list[bool]:
     """Which blocks are shared text, or sit in a bar of mostly shared links, as titles often do."""
     frame = [hash(text) in shared for text in blocks.texts]
-    links = [0, *accumulate(f and linked > 0.5 for f, linked in zip(frame, blocks.linked, strict=True))]
+    pairs = zip(frame, blocks.linked, strict=True)
+    links = [0, *accumulate(in_frame and linked > 0.5 for in_frame, linked in pairs)]
     sizes = [0, *accumulate(map(len, blocks.texts))]
+    longest = min(_LONGEST_BAR, sizes[-1] / 2)
     for first, end in zip(blocks.firsts, blocks.ends, strict=True):
-        if sizes[end] - sizes[first] < _LONGEST_BAR and links[end] - links[first] > (end - first) / 2:
+        if sizes[end] - sizes[first] < longest and links[end] - links[first] > (end - first) / 2:
             frame[first:end] = [True] * (end - first)
     return frame
 

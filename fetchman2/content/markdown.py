@@ -8,7 +8,15 @@ from itertools import islice
 from lxml import etree
 
 from fetchman2.content.inline import Line, code_fence
-from fetchman2.content.tree import HEADINGS, INLINE, UNREAD, Element, base_url, parse
+from fetchman2.content.tree import (
+    HEADINGS,
+    INLINE,
+    UNREAD,
+    Element,
+    base_url,
+    parse,
+    without_controls,
+)
 
 _LISTS = ("ul", "ol", "menu", "dir")
 _CODE = ("code", "tt", "kbd", "samp")
@@ -274,7 +282,7 @@ def _text_of(element: Element) -> str:
             parts.append("\n")
         if text := inner.text if starts else inner is not element and inner.tail:
             parts.append(text)
-    return "".join(parts[1:]).replace("\r\n", "\n").replace("\r", "\n")
+    return without_controls("".join(parts[1:])).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _language(pre: Element) -> str:

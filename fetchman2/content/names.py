@@ -1,9 +1,9 @@
 """What a page's author called its elements, and the words that its blocks start with."""
 
 import re
+from dataclasses import dataclass
 from functools import lru_cache
 from string import digits, punctuation
-from typing import NamedTuple
 
 from fetchman2.content.tree import Element
 
@@ -44,7 +44,8 @@ _WORDS_ONLY = bytes.maketrans(
 )
 
 
-class Name(NamedTuple):
+@dataclass(slots=True)
+class Name:
     words: tuple[str, ...]
     flags: int
     kind: tuple[str, ...]  # Elements of one kind play the same part in a page.
@@ -57,7 +58,8 @@ def name_of(element: Element) -> str:
         if key == "class":
             classes = element.get(key)[:120]
         elif key in _NAMING:
-            rest += f" {element.get(key)[:60]}"
+            # Without their numbers, the ids of a list's items are one name.
+            rest += f" {element.get(key)[:60].rstrip(digits)}"
         elif key == "hidden" or (key == "style" and _HIDING.search(element.get(key))):
             rest += " undisplayed"
         elif key == "aria-hidden" and element.get(key) == "true":

@@ -10,7 +10,7 @@ from lxml import etree
 from fetchman2.content.blocks import PERMALINK, Blocks
 from fetchman2.content.markdown import to_markdown
 from fetchman2.content.metadata import Metadata
-from fetchman2.content.tree import Element, base_url, parse, resolve
+from fetchman2.content.tree import Element, base_url, parse, resolve, without_controls
 from fetchman2.content.words import Words
 from fetchman2.lazy import load
 
@@ -38,7 +38,7 @@ class Content:
 
     @cached_property
     def title(self) -> str | None:
-        return self._known_title or self._metadata.title
+        return without_controls(self._known_title or self._metadata.title or "") or None
 
     @cached_property
     def language(self) -> str | None:
@@ -89,7 +89,9 @@ class Content:
 
     @cached_property
     def _blocks(self) -> Blocks:
-        return Blocks(self._root if self._known_main is None else self._known_main)
+        if self._known_main is not None:
+            return Blocks(self._known_main)
+        return Blocks(self._root, whole=False)
 
     @cached_property
     def _kept(self) -> Sequence[bool]:
@@ -103,7 +105,7 @@ class Content:
         # A copy, since pruning would take the metadata away too.
         main = deepcopy(self._blocks.root)
         if self._known_main is None:
-            main = Blocks(main).prune(self._kept)
+            main = Blocks(main, whole=False).prune(self._kept)
         for link in main.iter("a"):
             if link.text == PERMALINK:
                 link.text = None

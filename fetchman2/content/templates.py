@@ -14,7 +14,7 @@ from lxml import etree
 
 from fetchman2.content.metadata import heading_text
 from fetchman2.content.page import Content
-from fetchman2.content.tree import Element, parse
+from fetchman2.content.tree import Element, parse, remove
 from fetchman2.errors import UsageError
 
 _HEADER = """\
@@ -121,18 +121,16 @@ def _from_table(table: Any) -> Template:
 
 def _cut_out(template: Template, root: Element) -> Element:
     elements = template.locate(root)
-    for rule in template.drop:
-        for element in find(rule, root):
-            element.clear(keep_tail=True)
-            element.tag = "unwanted"
+    dropped = [element for rule in template.drop for element in find(rule, root)]
     main = etree.Element("div")
-    for element in elements:
-        element.tail = None
-    if len(elements) == 1 and elements[0].tag != "unwanted":
+    if len(elements) == 1 and elements[0] not in dropped:
         main = elements[0]
     else:
-        main.extend(elements)
-    etree.strip_tags(main, "unwanted")
+        for element in elements:
+            element.tail = "\n"
+            main.append(element)
+    around = {main, *main.iterancestors()}
+    remove([element for element in dropped if element not in around], main)
     return main
 
 

@@ -1,7 +1,7 @@
 """Parses HTML, and says which elements a reader sees and which of them start a line."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, TypeAlias
 from urllib.parse import urljoin
@@ -25,8 +25,9 @@ _INLINE = (
 )
 INLINE = frozenset(_INLINE.split())
 HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
+LONGEST_REPEATED_URL = 2000  # One that is written out many times must not swell the output.
 
-_CONTROLS = bytes([*range(9), 11, *range(14, 32)])
+_CONTROLS = re.compile(r"[\0-\x08\x0b\x0c\x0e-\x1f]")
 _START_TAG = re.compile(
     rb"<(script|style)\b.*?(?:</\1|\Z)|<!--.*?(?:-->|\Z)|<[a-z]", re.DOTALL | re.IGNORECASE
 )
@@ -37,7 +38,7 @@ def parse(html: str) -> Element:
     """The root of a tree with all of the page's text, however broken the page is."""
     if not isinstance(html, str):
         raise UsageError(f"Expected HTML as str, such as response.text, not {type(html).__name__}.")
-    source = html.encode(errors="replace").translate(None, _CONTROLS)
+    source = html.replace("\0", "").encode(errors="replace")
     parser = etree.HTMLParser(
         encoding="utf-8", huge_tree=True, remove_comments=True, remove_pis=True, collect_ids=False
     )
@@ -67,6 +68,23 @@ def _pieces(source: bytes) -> Iterator[bytes]:
     yield source[start:]
 
 
+def remove(elements: Sequence[Element], root: Element) -> None:
+    """Take these out of the tree, without joining the lines on either side of a block."""
+    for element in reversed(elements):
+        tag, following = element.tag, element.getnext()
+        element.clear(keep_tail=True)
+        runs_on = (element.tail or "").strip() or (
+            following is not None and following.tag in INLINE
+        )
+        # No parsed tag has a capital.
+        element.tag = "div" if runs_on and tag not in INLINE and tag not in UNREAD else "Gone"
+    etree.strip_tags(root, "Gone")
+
+
+def without_controls(text: str) -> str:
+    return _CONTROLS.sub("", text)
+
+
 def resolve(base: str | None, link: str) -> str:
     try:
         return urljoin(base, link) if base else link
@@ -77,4 +95,6 @@ def resolve(base: str | None, link: str) -> str:
 def base_url(root: Element, url: str | None) -> str | None:
     """What the page's links are relative to. None leaves them as they are written."""
     base = root.find(".//base[@href]") if url else None
-    return url if base is None else resolve(url, base.get("href").strip())
+    if base is None or len(base.get("href")) > LONGEST_REPEATED_URL:
+        return url
+    return resolve(url, base.get("href").strip())

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from functools import cache
 from importlib.resources import files
+from itertools import filterfalse
 from math import log
 
 from fetchman2.lazy import load
@@ -26,6 +27,7 @@ _CHINESE_PUNCTUATION = re.compile(
 _EDGES = "!\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~«»¿¡·•…¶©®™।،\u2013\u2014\u2018\u2019“”„→←"
 # Letters with their combining marks, which \w leaves out, and with joiners as in "node.js".
 _TERM = re.compile(r"[^\W\d_][\w\u0300-\u036f\u0591-\u0dff\u0e31-\u0e4e.+#-]{1,39}")
+_ELIDED = re.compile(r"['\u2019]s$|^(?:[ldjnscm]|qu|[dn]ell|all)['\u2019]")
 _LONGEST_RUN = 200
 
 
@@ -58,18 +60,18 @@ class Words:
 
     def keywords(self, title: str, how_many: int = 10) -> list[str]:
         """Frequent words first, favouring long ones and those of the title."""
-        counts = Counter(self.nouns)
-        for word, count in self.spaced.items():
-            if not word.isalpha():
-                word = word.strip(_EDGES).removesuffix("'s").removesuffix("\u2019s")
-                if not _TERM.fullmatch(word):
-                    continue
-            counts[word] = counts.get(word, 0) + count
-        stop = _stop_words_of(counts)
+        counts = Counter({word: n for word, n in self.spaced.items() if word.isalpha()})
+        for written in filterfalse(str.isalpha, self.spaced):
+            word = written.strip(_EDGES)
+            if word.isalpha() or _TERM.fullmatch(word := _ELIDED.sub("", word)):
+                counts[word] = counts.get(word, 0) + self.spaced[written]
+        counts.update(self.nouns)
+        frequent = counts.most_common()[: 30 * how_many]
+        stop = _stop_words_of(dict(frequent[:40]))
         title = title.lower()[:500]
         in_title = {word.strip(_EDGES) for word in title.split()}
         scores: dict[str, float] = {}
-        for word, count in counts.most_common(30 * how_many):
+        for word, count in frequent:
             if word in stop or not 1 < len(word) <= 40:
                 continue
             unspaced = word[0] >= "\u3000"
@@ -83,10 +85,10 @@ class Words:
         return sorted(scores, key=scores.__getitem__, reverse=True)[:how_many]
 
 
-def _stop_words_of(counts: Counter[str]) -> frozenset[str]:
+def _stop_words_of(counts: dict[str, int]) -> frozenset[str]:
     """Those of the text's language, found by trying: German "war" is a keyword in English."""
     lists = _stop_words()
-    best = max(lists.values(), key=lambda words: sum(counts[w] for w in words & counts.keys()))
+    best = max(lists.values(), key=lambda words: sum(counts[w] for w in words.intersection(counts)))
     return best | lists["en"]
 
 
