@@ -33,7 +33,7 @@ class Dialect:
 
     position: int  # In TYPES.
     column = Column
-    placeholder = "%s"
+    placeholder = "%s"  # It may hold {}, for its number from 1.
     table_options: dict[str, Any] = {}
 
     def engine(self, url: sa.URL) -> sa.Engine:
@@ -108,14 +108,19 @@ class Sqlite(Dialect):
 
 class Postgres(Dialect):
     position = 1
+    placeholder = "${}"
     # So that a server that has vanished is noticed.
     _DEFAULTS = {"connect_timeout": "10", "keepalives_idle": "30", "tcp_user_timeout": "60000"}
 
     def engine(self, url: sa.URL) -> sa.Engine:
+        from psycopg import RawCursor
+
         url = url.set(drivername="postgresql+psycopg", query={**self._DEFAULTS, **url.query})
         # No prepared statements: they do not survive a connection pooler.
-        options = {"prepare_threshold": None, "client_encoding": "utf8"}
-        return sa.create_engine(url, connect_args=options)
+        options: dict[str, Any] = {"prepare_threshold": None, "client_encoding": "utf8"}
+        # The server's own placeholders: psycopg is slow to translate thousands of others.
+        options["cursor_factory"] = RawCursor
+        return sa.create_engine(url, connect_args=options, paramstyle="numeric_dollar")
 
     def is_outage(self, error: Any) -> bool:
         if error.sqlstate is None:

@@ -3,7 +3,8 @@
 import logging
 import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import count, islice
 from typing import Any
 
 import sqlalchemy as sa
@@ -187,23 +188,23 @@ class Table:
 
     def _insert(self, connection: sa.Connection, rows: list[Row]) -> None:
         # Many rows in one statement: executemany would wait for the GIL after each of them.
-        names = list(map(self._quote, rows[0]))
-        one_row = f"({', '.join([self._dialect.placeholder] * len(names))})"
+        names, marks = list(map(self._quote, rows[0])), self._placeholders()
         statement = f"INSERT INTO {self._name} ({', '.join(names)}) VALUES "
-        statement += ", ".join([one_row] * len(rows))
+        statement += ", ".join(f"({', '.join(islice(marks, len(names)))})" for _ in rows)
         if self._can_upsert:
             statement += " " + self._dialect.upsert(list(map(self._quote, self.key)), names)
         self._dialect.execute(connection, statement, [v for row in rows for v in row.values()])
 
     def _update(self, connection: sa.Connection, row: Row) -> int:
-        def equal(names: Any) -> list[str]:
-            return [f"{self._quote(name)} = {self._dialect.placeholder}" for name in names]
+        marks = self._placeholders()
+        changes = ", ".join(f"{self._quote(name)} = {next(marks)}" for name in row)
+        match = " AND ".join(f"{self._quote(name)} = {next(marks)}" for name in self.key)
+        statement = f"UPDATE {self._name} SET {changes} WHERE {match}"
+        values = [*row.values(), *map(row.get, self.key)]
+        return self._dialect.execute(connection, statement, values)
 
-        statement = f"UPDATE {self._name} SET {', '.join(equal(row))} WHERE "
-        statement += " AND ".join(equal(self.key))
-        return self._dialect.execute(
-            connection, statement, [*row.values(), *map(row.get, self.key)]
-        )
+    def _placeholders(self) -> Iterator[str]:
+        return map(self._dialect.placeholder.format, count(1))
 
     def count(self) -> int:
         with self._engine.connect() as connection:
