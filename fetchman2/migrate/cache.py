@@ -25,7 +25,8 @@ class CacheStep(Step):
     """Keeps each answer on disk, so that the next run need not ask the site again."""
 
     declared = {
-        "output": Option("var/funnelwebcache/${crawler:url}/", "Where to; empty: store nothing")
+        "output": Option("var/funnelwebcache/${crawler:url}/", "Where to; empty: store nothing"),
+        "condition": Option("python:True", "python:False turns it off"),
     }
 
     def run(self, items: Iterator[Item]) -> Iterator[Item]:

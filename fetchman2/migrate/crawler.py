@@ -183,7 +183,8 @@ class Crawler(Step):
             else:
                 found += "_content" in item
                 self.debug(item, item.get("_mimetype", "redirects to another site"))
-                yield item | {"_site_url": self.site_url}
+                if self.applies(item := item | {"_site_url": self.site_url}):
+                    yield item
         if not found:
             cause = next(iter(migration.skipped.values()), "the start leads to no page")
             raise FetchmanError(f"Nothing was found at {self.site_url}: {cause}.")
@@ -233,19 +234,18 @@ class Site(BaseProcessor):
         path = self.crawler.path_of(response.request.url)
         if response.request.downloader == Disk.name:
             self.stats.inc_value("from_disk")
-        if response.status_code in REDIRECT_STATUSES:
-            try:
-                hop = next_hop(response.request, response, _MAX_REDIRECTS)
-            except Refused as refusal:
-                yield from self.failed(response.request, refusal)
-                return
-            if hop is not None:
+        try:
+            if hop := next_hop(response.request, response, _MAX_REDIRECTS):
                 yield from self._redirect(response, hop)
-        elif response.media_type in HTML_TYPES:
-            yield from self._page(response)
-        else:
-            item = {"_content": response.content, "_mimetype": response.media_type}
-            yield {"path": path, "item": item}
+            elif response.status_code in REDIRECT_STATUSES:
+                raise Refused("bad_redirect", "It redirects without a Location")
+            elif response.media_type in HTML_TYPES:
+                yield from self._page(response)
+            else:
+                item = {"_content": response.content, "_mimetype": response.media_type}
+                yield {"path": path, "item": item}
+        except Refused as refusal:
+            yield from self.failed(response.request, refusal)
 
     def failed(self, request: Request, error: RequestError) -> Iterator[Any]:
         yield {"path": self.crawler.path_of(request.url), "item": {"_skipped": str(error)}}

@@ -12,6 +12,9 @@ from fetchman2.errors import UsageError
 MAX_BYTES = 1024 * 1024
 _HEADER = re.compile(r"\[\s*([^\]\s][^\]]*?)\s*\]\s*(?:[#;].*)?")
 _OPTION = re.compile(r"([^\s=:\[]+?)\s*(\+=|-=|=|:)\s*(.*)")
+_COMMENT = re.compile(r"""("[^"]*"|'[^']*')|(?:^|\s)[#;]\s.*""")
+_QUOTED = re.compile(r"""(["'])((?:(?!\1).)*)\1""")
+_LITERAL_OPTIONS = ("patterns", "subs", "login_fields")
 
 
 @dataclass
@@ -47,7 +50,7 @@ def _parse(text: str, label: str) -> Iterator[Entry]:
             continue
         depth = len(raw) - len(raw.lstrip())
         if entry is not None and depth > indent:
-            entry.lines.append(line)
+            entry.lines += _value_of(entry.option, line)
         elif header := _HEADER.fullmatch(line):
             section, entry = header[1], None
             yield Entry(section, "", where)
@@ -57,10 +60,17 @@ def _parse(text: str, label: str) -> Iterator[Entry]:
             name, operator, value = option[1], option[2].replace(":", "="), option[3]
             if (first := seen.setdefault((section, name, operator), number)) != number:
                 raise UsageError(f"{where}: {section}:{name} is already set on line {first}.")
-            entry, indent = Entry(section, name, where, operator, [value] if value else []), depth
+            entry, indent = Entry(section, name, where, operator, _value_of(name, value)), depth
             yield entry
         else:
             raise UsageError(f"{where}: expected `option = value`, or an indented continuation.")
+
+
+def _value_of(option: str, line: str) -> list[str]:
+    if option not in _LITERAL_OPTIONS:
+        line = _COMMENT.sub(lambda match: match[1] or "", line).rstrip()
+        line = quoted[2] if (quoted := _QUOTED.fullmatch(line)) else line
+    return [line] if line else []
 
 
 def parse_arguments(arguments: list[str]) -> list[Entry]:

@@ -21,6 +21,12 @@ _ATTRIBUTES = {
 }  # fmt: skip
 _CANDIDATE = re.compile(r"[\s,]*([^\s,]\S*?)(?:,+(?=\s|$)|(\s[^,]*)|$)")
 _CSS_URL = re.compile(r"""url\(\s*(["']?)([^"'()]+)\1\s*\)""")
+# lxml reads these, but refuses to write a text or a link that holds one.
+_CONTROL = re.compile("[\x01-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_CONTROL_REFERENCE = re.compile(
+    r"&#(?:0*(?:[1-8]|1[124-9]|2\d|3[01]|6553[45])(?!\d)"
+    r"|(?i:x0*(?:[1-8bcef]|1[\da-f]|fff[ef])(?![\da-f])));?"
+)
 _STYLED = etree.XPath(".//*[contains(@style, 'url(')]")
 _BREAKS = {
     "address", "article", "blockquote", "br", "dd", "div", "dl", "dt", "figcaption", "h1", "h2",
@@ -29,9 +35,10 @@ _BREAKS = {
 
 
 def parse(html: str, *, whole: bool = False) -> Element:
-    """A page's root, or the body around a fragment."""
+    """A page's root, or an element around a fragment."""
+    html = _CONTROL_REFERENCE.sub(" ", _CONTROL.sub(" ", html))
     root = build_tree(html if whole else f"<html><body>{html}", "", xml=False).root
-    return root if whole else root.find("body")
+    return root if whole else only_body(root)
 
 
 def outer_html(element: Element) -> str:
@@ -55,6 +62,19 @@ def text_of(element: Element) -> str:
         elif node is not element:
             parts.append(node.tail or "")
     return " ".join("".join(parts).split())
+
+
+def only_body(root: Element) -> Element:
+    """Cut a page down to a fragment. A page that ends early has several bodies."""
+    etree.strip_elements(root, "head", with_tail=False)
+    etree.strip_tags(root, "html", "body")
+    return root
+
+
+def leave_anchors(element: Element) -> None:
+    """Before an element is taken out: links to the ids in it shall still lead to its place."""
+    for name in element.xpath("descendant-or-self::*/@id | descendant-or-self::a/@name"):
+        element.addprevious(element.makeelement("span", id=name))
 
 
 def base_of(root: Element, url: str) -> str:

@@ -39,6 +39,10 @@ SAVED_AS = {
     "trailing space": PIPELINE.replace("\n", "  \n").encode(),
     "blank lines": PIPELINE.replace("\n", "\n\n").encode(),
     "no last newline": PIPELINE.strip().encode(),
+    "comments": PIPELINE.replace("\n", "  # It's so\n").encode(),
+    "quotes": PIPELINE.replace("one", "'one'")
+    .replace("text //h1[@class='é']", "\"text //h1[@class='é']\"")
+    .encode(),
     "indented": INDENTED.encode(),
 }
 

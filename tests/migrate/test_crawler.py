@@ -155,6 +155,18 @@ def test_a_folder_with_a_public_url_links_there_for_what_is_left_behind():
     assert hrefs(done.items["index"]["text"]) == ["a", "https://docs.invalid/v1/b.html"]
 
 
+def test_pages_that_cannot_be_read_are_listed_and_the_rest_go_on(site):
+    site.pages["/"] = page("Home", links("deep", "nowhere", "empty", "odd"))
+    site.pages |= {"/deep": "<div>" * 5000, "/nowhere": Reply(status=302), "/empty": ""}
+    site.pages["/odd"] = page("a\x0bb", '<p>\x01<a href="/\x02" id="\x03">x</a>\x04<h1>b</h1>\x05')
+    outputs = "--localupload:output=html", "--markdown:output=md"
+    for rules in (RULES, []):
+        done = migrate(f"--crawler:url={site.url}", *rules, *outputs)
+        assert set(done.moves) == {"", "empty", "odd"}
+        assert "nested" in done.skipped["deep"]
+        assert "Location" in done.skipped["nowhere"]
+
+
 def test_a_page_that_keeps_failing_is_a_problem(site):
     site.pages |= {"/": page("Home", links("down")), "/down": Reply(status=500)}
     done = fetchman2("migrate", f"--crawler:url={site.url}", *RULES, "-s", "retries=0", expect=1)

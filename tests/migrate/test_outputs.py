@@ -140,19 +140,21 @@ def test_the_report_names_templates_unmatched_pages_and_broken_links():
 @pytest.mark.slow
 @pytest.mark.timeout(1500)
 def test_all_of_pythons_documentation_keeps_its_links_in_html_and_through_mkdocs():
-    outputs = "--localupload:output=html", "--markdown:output=docs"
+    outputs = "--localupload:output=html", "--markdown:output=docs", "--crawler:ignore=/_sources/"
     done = migrate(f"--crawler:url=file:{PYTHON_DOCS}", *outputs, pipeline=SAMPLES / "sphinx.cfg")
     assert not done.problems
     old_path = {"index.html": ""} | {
         a: it["_orig_path"] for it in done.items.values() for a in it.get("_aliases", ())
     }
     old_path |= {path: path for path in done.moves}
+    # A title becomes plain text, and the sample deletes the buttons that need a script.
+    before = local_links(
+        PYTHON_DOCS, "//*[@role='main']", but="ancestor::h1 or ../@class='toggler'"
+    )
     worked = {
         (done.moves[old_path[source]], done.moves[old_path[target]], fragment)
-        for source, target, fragment, works in local_links(PYTHON_DOCS, "//*[@role='main']")
-        # The sample leaves out the search form and the theme, which have no use without scripts.
+        for source, target, fragment, works in before
         if works and source in old_path and source != target
-        if not target.startswith(("search.html", "_static/"))
     }
     assert len(worked) > 40_000
 

@@ -104,7 +104,9 @@ def test_pythons_tutorial_and_howtos(plone, folder, kind):
         assert len(tree.xpath(".//p")) == len(main.xpath(".//p"))
         assert content["title"].split() == main.find(".//h1").text_content().rstrip("¶").split()
         ids[new] = {"", *tree.xpath("//@id")}
-        for href in main.xpath(".//a[not(@class='headerlink')]/@href | .//img/@src"):
+        for href in main.xpath(
+            ".//a[not(@class='headerlink' or ancestor::h1)]/@href | .//img/@src"
+        ):
             url = urljoin(f"http://old/{old}", href)
             links_before += url.startswith(tuple(f"http://old/{s}" for s in ("tut", "how", "_im")))
         for href in tree.xpath("//a/@href | //img/@src"):
@@ -123,7 +125,8 @@ def test_pythons_tutorial_and_howtos(plone, folder, kind):
     assert plone.get(f"{folder}/@search?SearchableText=Whetting+tedious")["items_total"] == 1
     if kind == "classic":
         shown = plone.ask("GET", f"{folder}/tutorial", accept="text/html", anonymous=True)[2]
-        assert b"Python is an easy to learn" in shown
+        (first,) = lxml.html.fromstring(shown).xpath("//li[@class='toctree-l1'][1]/a/@href")
+        assert urljoin(f"{plone.origin}{folder}/", first).endswith(f"{folder}/tutorial/appetite")
 
     stored = plone.bytes_stored()
     assert fetchman2(*arguments).stderr.count("nothing to do") == 6

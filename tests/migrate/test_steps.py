@@ -47,6 +47,16 @@ def test_inner_matches_leave_the_outer_field_in_any_order(step):
     assert "t1" in item["_template"]
 
 
+def test_a_title_leaves_its_anchors_in_the_text():
+    item = extracted('<main>a<h1 id="x">T<i id="y"></i></h1>b</main>', "title=//h1", "text=//main")
+    assert item["text"] == '<main>a<span id="x"></span><span id="y"></span>b</main>'
+
+
+def test_what_follows_the_end_of_a_page_is_still_part_of_it():
+    item = extracted("<html><body><p>a</p></body></html><p>b</p>", "text=text //p")
+    assert item["text"] == "a\nb"
+
+
 def test_formats():
     item = extracted(
         ARTICLE,
@@ -148,6 +158,23 @@ def test_any_site_becomes_a_tree_whose_links_lead_where_they_did(paths):
         if "text" in item:
             found = [urljoin(f"http://h/{item['_path']}", href) for href in hrefs(item["text"])]
             assert found == [f"http://h/{moves[path]}#f" for path in paths]
+
+
+PIECES = """<h1> </h1> <main> </main> </body> </html> <!-- --> <table> <frameset> <head> <p> &#1; \x0b x
+&#x1F; \uffff <a|href= <img|src= <img|srcset= <base|href= <p|style=url( <i|id= " > # a.html //[ %ff ?
+<script> <meta|charset=x> <?x?> http://a:b@ é ,"""
+SOUP = st.lists(st.sampled_from([it.replace("|", " ") for it in PIECES.split()] + ["\x0b", " "]))
+
+
+@settings(max_examples=150)
+@given(SOUP.map("".join), SOUP.map("".join))
+def test_no_markup_stops_a_migration(tmp_path_factory, head, main):
+    out = tmp_path_factory.mktemp("out")
+    items = [crawled("a.html", f"{head}<main>{main}<h1>T</h1>{main}"), crawled("b.html", head)]
+    options = [f"--localupload:output={out}", f"--markdown:output={out}"]
+    options += [*RULES, "--titleguess:condition=true"]
+    through("template1 titleguess urltidy addfolders localupload markdown", items, *options)
+    assert {file.name for file in out.glob("[ab].*")} == {"a.html", "a.md", "b.html", "b.md"}
 
 
 def test_relinking_covers_base_srcset_styles_and_every_html_field():

@@ -67,14 +67,16 @@ def read_markdown(file):
     return yaml.safe_load(front), body.strip()
 
 
-def local_links(folder, inside="/html"):
+def local_links(folder, inside="/html", but="false()"):
     """Every link between a folder's files, as (page, target, fragment, whether it works)."""
     folder, ids, found = Path(folder), {}, []
     for file in folder.rglob("*.html"):
         name = file.relative_to(folder).as_posix()
         root = lxml.html.parse(file, lxml.html.HTMLParser(encoding="utf-8", huge_tree=True))
         ids[name] = {"", *root.xpath("//@id | //a/@name", smart_strings=False)}
-        links = root.xpath(f"{inside}//a/@href | {inside}//img/@src", smart_strings=False)
+        links = root.xpath(
+            f"({inside}//a/@href | {inside}//img/@src)[not({but})]", smart_strings=False
+        )
         for href in set(links):
             url = urlsplit(urljoin(f"http://here/{name}", href))
             if url.netloc == "here":

@@ -60,8 +60,7 @@ class Content:
         words = ""
         for key in html_fields(item):
             tree = self._sitemap.relinked(item, key, lambda to, link: self._link(path, to, link))
-            if key == "_content" and (tree := tree.find("body")) is None:
-                continue
+            tree = markup.only_body(tree) if key == "_content" else tree
             body[name := key.replace("_content", "text")] = markup.inner_html(tree)
             if name == "text" and self._target.is_volto:
                 words = markup.text_of(tree)

@@ -48,7 +48,8 @@ class Report(Step):
     def run(self, items: Iterator[Item]) -> Iterator[Item]:
         rows = []
         for item in items:
-            rows.append(_row(item))
+            if self.applies(item):
+                rows.append(_row(item))
             yield item
         migration = self.migration
         templates = Counter(row.template for row in rows if row.template)

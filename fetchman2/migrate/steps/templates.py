@@ -101,9 +101,11 @@ class Template(Step):
 
 def _take_fields(item: Item, root: Element, found: list[tuple[Rule, list[Any]]]) -> None:
     # All are detached first, so that an inner match leaves the outer one in any order of rules.
-    for _, nodes in found:
+    for rule, nodes in found:
         for node in nodes:
             if etree.iselement(node) and (parent := node.getparent()) is not None:
+                if rule.field == "title":
+                    markup.leave_anchors(node)
                 node.drop_tree() if isinstance(node.tag, str) else parent.remove(node)
                 node.tail = None
     item["_template"] = markup.outer_html(root)
@@ -120,8 +122,7 @@ def _take_fields(item: Item, root: Element, found: list[tuple[Rule, list[Any]]])
     item |= {field: ("\n" if field in html else " ").join(parts) for field, parts in values.items()}
     item["_html_fields"] = [field for field in values if field in html and field[0] != "_"]
     if "text" not in item and not item["_html_fields"]:  # The rules only took things away.
-        body = root.find("body")
-        item["text"] = "" if body is None else markup.inner_html(body)
+        item["text"] = markup.inner_html(markup.only_body(root))
     item.setdefault("text", "")
 
 
@@ -158,10 +159,11 @@ class TemplateAuto(Step):
         for item, is_wanted in zip(spool, wanted, strict=True):
             if is_wanted and (found := templates.extract(item["_content"])) is not None:
                 tree = markup.parse(found.html)
-                heading = tree.find(".//h1")
+                heading = next(tree.iter("h1", "h2", "h3"), None)
                 if found.title:
                     item["title"] = found.title
-                    if heading is not None and markup.text_of(heading).startswith(found.title):
+                    if heading is not None and markup.text_of(heading).strip("¶# ") == found.title:
+                        markup.leave_anchors(heading)
                         heading.drop_tree()
                 item |= {"text": markup.inner_html(tree), "_matched": self.name}
                 self.debug(item, "matches a learned template")
