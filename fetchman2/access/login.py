@@ -55,6 +55,13 @@ class Account(NamedTuple):
     is_ready: bool = False
 
 
+class Witness(NamedTuple):
+    """A page that looked logged-in."""
+
+    request: Request
+    attempt: int
+
+
 def logins_for(crawl: "Crawl", link: Link, fetcher: "Fetcher") -> "Logins | None":
     login = getattr(crawl.processor, "login", None)
     parameters = inspect.signature(login).parameters if callable(login) else None
@@ -85,10 +92,9 @@ class Logins:
         self._lock = Semaphore()
         self._renewing: str | None = None
         self._halt: Halt | None = None
-        # By session and origin: the latest pages that looked logged-in, and under which attempt.
-        self._witnesses: defaultdict[tuple[str, str], deque[tuple[Request, int]]] = defaultdict(
-            lambda: deque(maxlen=WITNESSES)
-        )
+        self._recent = defaultdict[str, deque[Witness]](lambda: deque(maxlen=WITNESSES))
+        self._landings: dict[str, list[Witness]] = {}  # Where each account's login ended.
+        self._private: dict[tuple[str, str], Witness] = {}  # By session and origin.
 
     def begin(self) -> None:
         """Log in ahead of the start requests, which may need what it brings."""
@@ -135,10 +141,9 @@ class Logins:
         if account.attempts == attempt:
             cookies = response.headers.getall("set-cookie")
             self._fetcher.jar.receive(response.url, cookies, request.session)
-        if response.status_code == 200 and request.method == "GET" and not request.save_to:
-            if len(self._witnesses) > MAX_REMEMBERED:
-                self._witnesses.clear()
-            self._witnesses_for(request).appendleft((request.replace(), attempt))
+        if len(self._recent) > MAX_REMEMBERED:
+            self._recent.clear()
+        self._recent[request.session].extendleft(_witnesses([response], attempt))
         if page in self._shared and not is_redirect(response):  # It was logged out, and is not now.
             self._share(page, None)
             self._note_proof(name, attempt)
@@ -149,25 +154,27 @@ class Logins:
 
     def _renew(self, request: Request, name: str, page: str) -> None:
         """Log in again, unless it is the page that is at fault."""
-        attempts = self._account(name).attempts
-        if page not in self._shared:
-            self._share(page, attempts)
-        else:
-            has_stopped_a_run = attempts - self._value(page, 0) >= 2 * MAX_LOGINS - 1
-            if self._is_logged_in(request, name) or (has_stopped_a_run and self._left(name) <= 0):
-                self._share(page, None)
-                raise Refused("logged_out", "It looks logged out, and no login helps")
+        attempts, first_seen = self._account(name).attempts, self._value(page, None)
+        private = self._private.get((request.session, urls.origin_of(request.url)))
+        witnesses = [private] if private else []
+        if first_seen is not None:  # A login has not helped it.
+            witnesses += [*self._landings.get(name, ()), *self._recent[request.session]]
+        has_stopped_a_run = first_seen is not None and attempts - first_seen >= 2 * MAX_LOGINS - 1
+        if self._is_logged_in(witnesses, name) or (has_stopped_a_run and self._left(name) <= 0):
+            self._share(page, None)
+            raise Refused("logged_out", "It looks logged out, and no login helps")
+        self._share(page, first_seen or attempts)
         self._log_in(name, f"{request!r} still looks logged out")
 
-    def _is_logged_in(self, request: Request, name: str) -> bool:
+    def _is_logged_in(self, witnesses: list[Witness], name: str) -> bool:
         """Whether a page that strangers cannot see is still shown to us."""
-        for witness, attempt in list(self._witnesses_for(request)):
-            stranger = Request(witness.url, session=ANONYMOUS)
-            stranger.downloader, stranger.render = witness.downloader, witness.render
-            if self._probe(stranger):
-                self._note_proof(name, attempt)
-                if self._probe(witness) is not False:
+        for witness in witnesses:
+            page = witness.request
+            if self._probe(Request(page.url, session=ANONYMOUS, downloader=page.downloader)):
+                self._note_proof(name, witness.attempt)
+                if self._probe(page) is not False:
                     return False
+                self._private[page.session, urls.origin_of(page.url)] = witness
                 self._note_proof(name, self._account(name).attempts)
                 return True
         return False
@@ -301,15 +308,13 @@ class Logins:
             if before.get(header) != after.get(header):
                 self._share(f"header/{header}", after.getall(header))
                 self._adopted[f"header/{header}"] = pack(after.getall(header))
+        self._landings[name] = _witnesses(answers[-1:], number)
         if verdict is True:
             self._note_proof(name, number)
         return None
 
     def _name_of(self, request: Request) -> str:
         return request.session if self._per_session else ""
-
-    def _witnesses_for(self, request: Request) -> deque[tuple[Request, int]]:
-        return self._witnesses[request.session, urls.origin_of(request.url)]
 
     def _account(self, name: str) -> Account:
         if LOGIN in self._link.stale:
@@ -348,3 +353,13 @@ def _apart(answers: list[Response], function: Any, *arguments: Any) -> Any:
 
 def _address(url: str) -> str:
     return re.split("[?#;]", url)[0]
+
+
+def _witnesses(answers: list[Response], attempt: int) -> list[Witness]:
+    """Those that can be asked for again without harm or great cost."""
+    return [
+        Witness(answer.request.replace(start=False), attempt)
+        for answer in answers
+        if answer.status_code == 200 and answer.request.method == "GET"
+        if not (answer.request.save_to or answer.request.render)
+    ]

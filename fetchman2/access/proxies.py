@@ -1,5 +1,6 @@
 """The proxies that requests go through: in turn, resting the bad ones, and never direct."""
 
+import csv
 import logging
 import os
 import re
@@ -33,10 +34,8 @@ log = logging.getLogger("fetchman2")
 TIES = "proxy_ties"  # The state space of the sessions that have had to move: session -> proxy.
 GATEWAY_STATUSES = (407, 502, 504)  # A proxy gives these, but so may a site behind it.
 REMINDER = 30.0
-# `host,port[,user,password]`, or the same with colons, as sellers of proxies list them.
-_COLUMNS = re.compile(
-    r"((?:\w+://)?[\w.-]+)\s*([,:;\t])\s*(\d+)\s*(?:\2\s*([^,:;\t]*?)\s*(?:\2\s*(.*))?)?"
-)
+# The start of `host,port[,user,password]`. Sellers of proxies list them with colons.
+_COLUMNS = re.compile(r'(\w+://)?"?[\w.-]+"? *([,:;\t]) *"?\d+"? *(?:\2|$)')
 
 
 class Proxy:
@@ -195,7 +194,7 @@ def read_proxies(source: Any) -> list[str]:
         where, entries = f"{source}, line", read_lines(os.fspath(source), "proxies")
     else:
         where = "Proxy number"
-        entries = [e if isinstance(e, str) else ",".join(map(str, e)) for e in source]
+        entries = [e if isinstance(e, str) else _row(e) for e in source]
     found = [
         _proxy_url(entry.strip(), f"{where} {number}")
         for number, entry in enumerate(entries, 1)
@@ -206,14 +205,20 @@ def read_proxies(source: Any) -> list[str]:
     return found
 
 
+def _row(cells: Any) -> str:
+    return ",".join('"{}"'.format(str(cell).replace('"', '""')) for cell in cells)
+
+
 def _proxy_url(entry: str, where: str) -> str:
     """An error never shows the entry, since it may hold a password."""
-    is_url = re.fullmatch(r"(\w+://)?[^,;\t:]*:[^,;\t:]*@[^@,;\t]+", entry)
-    if not is_url and (columns := _COLUMNS.fullmatch(entry)):
-        host, _, port, user, password = columns.groups("")
-        scheme, slashes, host = host.rpartition("://")
+    if columns := _COLUMNS.match(entry):
+        prefix, separator = columns.groups("")
+        row = entry.removeprefix(prefix).rstrip(separator)
+        (cells,) = csv.reader([row], delimiter=separator, skipinitialspace=True)
+        host, port, *login = cells
+        user, password = "".join(login[:1]).strip(), separator.join(login[1:])
         credentials = f"{quote(user, safe='')}:{quote(password, safe='')}@" if user else ""
-        entry = f"{scheme}{slashes}{credentials}{host}:{port}"
+        entry = f"{prefix}{credentials}{host.strip()}:{port.strip()}"
     try:
         if not re.search(r"://|:\d+/?$", entry):
             raise UsageError("Write host,port or host,port,user,password or a URL.")

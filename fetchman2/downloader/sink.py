@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -20,7 +19,7 @@ class Sink:
         self.head = b""
         self.size = 0
         self._path = Path(path)
-        self._partial = self._path.with_name(f".{secrets.token_hex(8)}.partial")
+        self._partial = self._path.with_name(f".{os.urandom(8).hex()}.partial")
         self._checksum = hashlib.sha256()
 
     @cached_property

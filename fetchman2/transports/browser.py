@@ -6,6 +6,7 @@ So a rendered page has the crawl's own proxy, TLS checks, limits and private-add
 import importlib
 import shutil
 import time
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import gevent
@@ -31,6 +32,7 @@ importlib.import_module("playwright")  # Only the helper process uses it, but it
 
 PROGRAMS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
 PAGES_PER_BROWSER = 500  # Then a fresh one takes over, whatever the old one has leaked.
+STARTING_TIME = 90.0
 PARALLEL_PARTS, MAX_PARTS = 6, 2000  # Of one page: its scripts, styles and calls.
 _HTML = ("text/html", "application/xhtml+xml")
 _OF_THE_TRANSFER = (
@@ -113,29 +115,32 @@ class _Page:
         self._written_cookies = cookies_except(request.headers.get("Cookie", ""), stored)
 
     def render(self, channel: Channel, seconds: float | None) -> Response:
-        step, fetching = "starting the browser", Group()
-        with channel.job() as (number, inbox), gevent.Timeout(seconds, False):
+        with channel.job() as (number, inbox):
             channel.send(number, "render", self._job())
+            # The time that the browser takes to start is not held against the page.
+            first = gevent.with_timeout(STARTING_TIME, inbox.get, timeout_value=None)
+            if first is None:
+                channel.is_open = False
+                raise DownloadError("The browser does not answer")
+            step, fetching = "loading the page", Group()
             try:
-                for kind, *values in inbox:
-                    if self._failure:
-                        raise self._failure
-                    if kind == "fetch":
-                        fetching.spawn(self._serve, channel, number, *values)
-                    elif kind == "step":
-                        step = values[0]
-                    elif kind == "done":
-                        return self._response(*values)
-                    elif kind == "unusable":
-                        raise Halt(
-                            "Cannot start Chromium. Install it, or set browser_path. " + values[0]
-                        )
-                    else:
-                        raise DownloadError(f"{values[0]} (at: {step})")
+                with gevent.Timeout(seconds, False):
+                    for kind, *values in chain([first], inbox):
+                        if self._failure:
+                            raise self._failure
+                        if kind == "fetch":
+                            fetching.spawn(self._serve, channel, number, *values)
+                        elif kind == "step":
+                            step = values[0]
+                        elif kind == "done":
+                            return self._response(*values)
+                        elif kind == "unusable":
+                            advice = "Cannot start Chromium. Install it, or set browser_path."
+                            raise Halt(f"{advice} {values[0]}")
+                        else:
+                            raise DownloadError(f"{values[0]} (at: {step})")
             finally:
                 fetching.kill()
-        if step in ("starting the browser", "opening a page"):  # No page can have caused this.
-            channel.is_open = False
         # Not a DownloadTimeout, which would count against the host.
         raise DownloadError(f"Not rendered within {self._request.timeout:g} s (at: {step})")
 

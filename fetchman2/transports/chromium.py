@@ -183,7 +183,6 @@ async def serve(path: str, sandbox: bool) -> None:
         except Error as error:
             return tell(number, "unusable", error.message.strip()[:600])
         try:
-            tell(number, "step", "opening a page")
             await rendering.run(browser)
         except Error as error:
             kind = "failed" if browser.is_connected() else "crashed"

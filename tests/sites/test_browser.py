@@ -8,6 +8,7 @@ import threading
 import pytest
 from support.crawling import Follow, crawl, write_spider
 from support.odd import cookies_of, outcome, outcomes
+from support.proxies import SocksProxy
 from support.services import wait_until
 from support.site import Reply, redirect
 
@@ -117,9 +118,8 @@ def test_a_page_that_hangs_or_leaks_stalls_nothing_and_is_replaced(site):
     site.pages |= {"/": FILLED, "/api": "fine", "/never": "<p>nothing</p>"}
     site.pages["/hangs"] = "<script>for (;;);</script>"
     site.pages["/leaks"] = "<script>for (let a = [];;) a.push(new Array(1e7).fill(0.5))</script>"
-    _warm, hangs, leaks, never, fine = outcomes(
+    hangs, leaks, never, fine = outcomes(
         [
-            Request(site.url + "?warm", render=True),
             Request(site.url + "hangs", render=True, timeout=3),
             Request(site.url + "leaks", render=True),
             Request(site.url + "never", render="#absent", timeout=8),
@@ -143,6 +143,29 @@ def test_a_browser_that_dies_is_replaced(site):
     site.pages |= {"/": FILLED, "/api": [kill_browser, "second time"]}
     assert heading(outcome(Request(site.url, render=True))) == "second time"
     assert not any("chromium" in command for command in descendants(os.getpid()).values())
+
+
+def test_a_browser_is_retired_after_so_many_pages(site, monkeypatch):
+    monkeypatch.setattr("fetchman2.transports.browser.PAGES_PER_BROWSER", 2)
+    helpers = []
+
+    def note_helpers(hit):
+        helpers.append(
+            {pid for pid, args in descendants(os.getpid()).items() if "chromium.py" in args}
+        )
+        return "ok"
+
+    site.default, site.pages["/api"] = FILLED, note_helpers
+    outcomes([Request(f"{site.url}{n}", render=True) for n in range(4)], concurrency=1)
+    assert helpers[0] == helpers[1] and len(helpers[3]) == 1 and helpers[3] != helpers[0]
+
+
+def test_a_page_s_calls_use_the_crawl_s_proxy_and_certificates(secure, make_proxy):
+    proxy = make_proxy(SocksProxy, ("user", "pass"))
+    script = "fetch('/facts').then(r => r.text()).then(text => document.title = text)"
+    request = Request(secure.url + "page.html", render={"actions": [("evaluate", script)]})
+    page = outcome(request, ca_file=secure.certificate, use_proxy=[proxy.url])
+    assert page.css("title::text").get().split("|")[2] == proxy.source
 
 
 def test_plain_requests_go_on_while_every_page_is_taken(site):

@@ -120,7 +120,7 @@ def test_a_password_that_changes_in_mid_crawl_is_tried_three_times(site):
 
 @pytest.mark.parametrize("answer", [Reply("", 401), redirect("/login")], ids=["401", "redirect"])
 def test_pages_that_always_look_logged_out_end_in_the_failure_list(site, answer):
-    Members(site, 30)
+    members = Members(site, 30)
     for odd in (5, 12, 19, 26, 29):
         site.pages[f"/p/{odd}"] = answer
     result = crawl(Member(url=site.url), concurrency=1)
@@ -129,6 +129,15 @@ def test_pages_that_always_look_logged_out_end_in_the_failure_list(site, answer)
         25,
         5,
     )
+    assert len(members.attempts) == 2
+
+
+def test_a_401_from_another_site_does_not_stop_the_crawl(site, make_site):
+    members, other = Members(site), make_site()
+    other.default, site.pages["/welcome"] = Reply("", 401), members.private
+    site.pages["/"] = links(other.url)
+    result = crawl(Member(url=site.url))
+    assert (result["failed/logged_out"], result.exit_code, len(members.attempts)) == (1, 0, 2)
 
 
 @pytest.mark.slow

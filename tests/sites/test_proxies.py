@@ -137,6 +137,8 @@ def test_a_request_may_name_its_own_proxy_and_its_failure_is_its_own(mirror, mak
     [
         ("10.0.0.1,8080", "http://10.0.0.1:8080"),
         ("10.0.0.1 , 80 , u , p@ss,w:rd", "http://u:p%40ss%2Cw%3Ard@10.0.0.1:80"),
+        ('"10.0.0.1";"80";"u";"p";', "http://u:p@10.0.0.1:80"),
+        ("socks5://10.0.0.1:1080:u:p@", "socks5h://u:p%40@10.0.0.1:1080"),
         ("10.0.0.1,8080,,", "http://10.0.0.1:8080"),
         ("Proxy.Example:80", "http://proxy.example:80"),
         ("proxy.example:3128:u:p", "http://u:p@proxy.example:3128"),
@@ -151,7 +153,7 @@ def test_forms_of_a_proxy(written, meant):
 
 @given(st.text(st.characters(min_codepoint=33, max_codepoint=300, categories="LNPS"), min_size=1))
 def test_any_password_in_a_list_is_the_password_of_the_url(password):
-    (url,) = read_proxies([f"10.0.0.1,80,user,{password}"])
+    (url,) = read_proxies([("10.0.0.1", 80, "user", password)])
     assert urls.split_credentials(url + "/") == ("http://10.0.0.1:80/", ("user", password))
 
 
