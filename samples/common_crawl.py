@@ -11,11 +11,11 @@ from fetchman2.commoncrawl import Capture, CaptureProcessor, ClusterIndex, JsonL
 
 
 class Titles(CaptureProcessor):
-    def process(self, response: Capture) -> Iterator[dict[str, object]]:
+    def process_capture(self, capture: Capture) -> Iterator[dict[str, object]]:
         yield {
-            "url": response.url,
-            "captured": response.metadata.domain_record.timestamp,
-            "title": response.css("title::text").get(),
+            "url": capture.url,
+            "captured": capture.metadata.domain_record.timestamp,
+            "title": capture.css("title::text").get(),
         }
 
 

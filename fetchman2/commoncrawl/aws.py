@@ -29,26 +29,23 @@ def aws_session() -> Any:
     raise UsageError("S3 and Athena need AWS credentials: set AWS_PROFILE, or AWS_ACCESS_KEY_ID.")
 
 
+def http_url(s3_url: str) -> str:
+    endpoint = aws_session().client("s3").meta.endpoint_url
+    return f"{endpoint.rstrip('/')}/{quote(s3_url.partition('://')[2])}"
+
+
 class S3Gateway(DataGateway):
     slot = "Common Crawl's bucket"
-    method = "s3"
     throttles_with_403 = False  # Here it means that access is denied.
 
     def open(self, crawl: "Crawl") -> None:
         super().open(crawl)
-        self._session, self._bucket = aws_session(), crawl.settings.cc_s3_url.rstrip("/")
-        self._endpoint = self._session.client("s3").meta.endpoint_url.rstrip("/")
-
-    def url_of(self, filename: str) -> str:
-        return self.url_of_object(f"{self._bucket}/{filename}")
-
-    def url_of_object(self, s3_url: str) -> str:
-        return f"{self._endpoint}/{quote(s3_url.partition('://')[2])}"
+        self._credentials = aws_session().get_credentials()
 
     def _send(self, request: Request) -> Response:
         if not request.chain:  # A signature must not follow a redirect.
             signed = AWSRequest("GET", request.url)
-            credentials = self._session.get_credentials().get_frozen_credentials()
+            credentials = self._credentials.get_frozen_credentials()
             S3SigV4Auth(credentials, "s3", REGION).add_auth(signed)
             request.headers.update(signed.headers.items())
         return super()._send(request)

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 from gevent.lock import Semaphore
 
 from fetchman2.commoncrawl.cluster import ClusterReader
-from fetchman2.commoncrawl.gateways import read_range
 from fetchman2.commoncrawl.query import UNREADABLE, Hit, Scope, crawl_id, list_crawls
 from fetchman2.commoncrawl.records import Capture
 from fetchman2.downloader.redirects import REDIRECT_STATUSES, next_hop
@@ -72,7 +71,7 @@ class CapturesDownloader:
         if hit.status == 200 and _spelling(record.url) != _spelling(request.url):
             # As the site itself would, so that the page's links resolve and it is crawled once.
             return Response(request, 301, {"Location": urls.parse(record.url or "")})
-        stored = read_range(crawl, "api", record.filename, record.offset, record.length)
+        stored = self._reader.data.read(record.filename, record.offset, record.length)
         max_size = request.max_size or crawl.settings.max_size
         capture = Capture.of(read_record(stored, 0, max_size), record, request, max_size)
         hop = next_hop(request.replace(chain=(), allow_redirects=True), capture, 1)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from fetchman2.commoncrawl.gateways import RemoteFiles, read_range, require_method
+from fetchman2.commoncrawl.data import Data, require_method
 from fetchman2.commoncrawl.query import Hit, Index, Scope, Search, crawl_id
 
 if TYPE_CHECKING:
@@ -33,8 +33,8 @@ class ClusterReader:
     """Neighbouring URLs lie in the same blocks, so the latest are kept."""
 
     def __init__(self, crawl: "Crawl", method: str) -> None:
-        self.crawl, self._method = crawl, method
-        self._files = RemoteFiles(crawl, method, block_size=32 * 1024, blocks_kept=512)
+        self.crawl = crawl
+        self.data = Data(crawl, method, block_size=32 * 1024, blocks_kept=512)
         self._lines = lru_cache(12)(self._fetch_lines)
 
     def hits(self, crawl_name: str, scope: Scope) -> Iterator[Hit]:
@@ -50,7 +50,7 @@ class ClusterReader:
         """The hits in one block, and the position of the next that may hold any."""
         folder = f"cc-index/collections/{crawl_id(crawl_name)}/indexes"
         start, end = scope.start.encode(), scope.end.encode()
-        file = self._files.open(f"{folder}/cluster.idx")
+        file = self.data.open(f"{folder}/cluster.idx")
 
         def line_from(offset: int) -> bytes:
             file.seek(offset)
@@ -74,5 +74,5 @@ class ClusterReader:
         return hits, following if goes_on else None
 
     def _fetch_lines(self, shard: str, offset: int, length: int) -> list[bytes]:
-        block = read_range(self.crawl, self._method, shard, offset, length)
+        block = self.data.read(shard, offset, length)
         return gzip.decompress(block).splitlines()

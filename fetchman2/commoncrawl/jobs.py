@@ -34,12 +34,12 @@ class SavePages(CaptureProcessor):
         super().__init__(source, **options)
         self.encoding = require_codec(encoding)
 
-    def process(self, response: Capture) -> dict[str, Any]:
-        metadata = response.metadata
+    def process_capture(self, capture: Capture) -> dict[str, Any]:
+        metadata = capture.metadata
         item = {"url": metadata.domain_record.url, "truncated": metadata.truncated}
-        if not _TEXT_TYPE.search(response.media_type):
-            return {**item, "media_type": response.media_type, "content": response.content}
-        text = decoded(response, self.encoding, strict=True)
+        if not _TEXT_TYPE.search(capture.media_type):
+            return {**item, "media_type": capture.media_type, "content": capture.content}
+        text = decoded(capture, self.encoding, strict=True)
         # It is saved as UTF-8, so it must no longer claim to be anything else.
         return {**item, "html": _META_CHARSET.sub(r"\1utf-8", text)}
 
@@ -55,11 +55,11 @@ class Extract(CaptureProcessor):
         if not isinstance(extractor, Router):
             self.router.add(extractor or TextExtractor())
 
-    def process(self, response: Capture) -> dict[str, Any]:
-        metadata, record = response.metadata, response.metadata.domain_record
+    def process_capture(self, capture: Capture) -> dict[str, Any]:
+        metadata, record = capture.metadata, capture.metadata.domain_record
         if (extractor := self.router.route(record.url, record.timestamp)) is None:
             raise Skip("no route")
-        item = extractor.extract_response(response, metadata)
+        item = extractor.extract_response(capture, metadata)
         if item is None:
             raise Skip("dropped by its extractor")
         if not isinstance(item, Mapping):

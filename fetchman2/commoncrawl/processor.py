@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from fetchman2.commoncrawl.cdx import CdxIndex
-from fetchman2.commoncrawl.gateways import require_method
+from fetchman2.commoncrawl.data import require_method
 from fetchman2.commoncrawl.query import Index, Query
 from fetchman2.commoncrawl.records import Capture, DomainRecord
 from fetchman2.commoncrawl.sources import HtmlFiles, Name, existing, is_archive, read_record_file
@@ -22,7 +22,7 @@ Source = Query | HtmlFiles | Name | Iterable[Name]
 
 
 class CaptureProcessor(BaseProcessor):
-    """Subclass it, and write `process(capture)`.
+    """Subclass it, and write `process_capture`.
 
     The source is a Query, HtmlFiles, or the names of record files and of WARC or ARC files.
     """
@@ -61,9 +61,9 @@ class CaptureProcessor(BaseProcessor):
         inputs = (self.source, sizes, self.index, self.download_method, self.only_200)
         return {"captures": repr(inputs)}
 
-    def process(self, response: Any) -> Any:
-        """Yield items from one Capture."""
-        raise NotImplementedError(f"{type(self).__name__} has no process method.")
+    def process_capture(self, capture: Capture) -> Any:
+        """Yield items from one capture."""
+        raise NotImplementedError(f"{type(self).__name__} has no process_capture method.")
 
     def found(self, record: DomainRecord) -> Any:
         """For each record of a query: the request that downloads it, or an item, or None."""
@@ -88,7 +88,7 @@ class CaptureProcessor(BaseProcessor):
         capture.url, capture.scan_plan = "http://unknown.invalid/", answer.scan_plan
         with suppress(UsageError):
             capture.url = urls.parse(capture.metadata.domain_record.url or "")
-        return self.process(capture)
+        return self.process_capture(capture)
 
     def skip_step(self, step: Request, _error: RequestError) -> list[Request]:
         """A page of an index, or an archive, has failed and is listed. The job goes on."""

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from fetchman2.commoncrawl.gateways import is_remote
+from fetchman2.commoncrawl.data import is_remote
 from fetchman2.commoncrawl.records import Capture, DomainRecord, Moment, PipeMetadata, in_utc
 from fetchman2.errors import UsageError
 from fetchman2.web.request import Request

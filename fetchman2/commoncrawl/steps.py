@@ -14,7 +14,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from fetchman2.commoncrawl.gateways import RemoteFiles, data_gateway
+from fetchman2.commoncrawl.data import Data
 from fetchman2.commoncrawl.query import UNREADABLE, Query, Search, crawl_id, list_crawls
 from fetchman2.commoncrawl.records import Capture, DomainRecord, in_utc
 from fetchman2.commoncrawl.sources import HtmlFiles, is_archive, read_record_file
@@ -71,7 +71,7 @@ class Steps:
 
     def open(self, crawl: "Crawl") -> None:
         self._crawl = crawl
-        self._remote = RemoteFiles(crawl, self._processor.download_method, _BLOCK, 3 * _LANES)
+        self._data = Data(crawl, self._processor.download_method, _BLOCK, 3 * _LANES)
         self._archives = list(filter(is_archive, self._processor.files))
 
     def first(self) -> Iterator[Any]:
@@ -90,13 +90,13 @@ class Steps:
         if not 0 < record.length <= self._crawl.settings.max_size:
             why = f"{record.filename} at offset {record.offset} has a length of {record.length}"
             return _step("broken", "cc://data/", f"{why}, which is 0 or above max_size")
-        gateway = data_gateway(self._crawl, self._processor.download_method)
-        url = _naming(gateway.url_of(record.filename), record)
-        return gateway.request(
-            url, record.offset, record.length, required=True,
-            meta={"line": _to_json((record, info))}, callback="take_step",
-            key=f"{record.filename} {record.offset} {info}",
+        key = f"{record.filename} {record.offset} {info}"
+        request = self._data.request(
+            record.filename, record.offset, record.length, required=True, callback="take_step",
+            meta={"line": _to_json((record, info))}, key=key,
         )  # fmt: skip
+        request.url = _naming(request.url, record)
+        return request
 
     def before_request(self, request: Request) -> Answer | None:
         if not is_step(request):
@@ -172,7 +172,7 @@ class Steps:
     def _do_archive(self, request: Request, number: int, offset: int) -> list[Request]:
         name = self._archives[number]
         try:
-            with open(name, "rb") if Path(name).is_file() else self._remote.open(name) as file:
+            with open(name, "rb") if Path(name).is_file() else self._data.open(name) as file:
                 return list(self._stretch(file, request.url, number, offset))
         except (RequestError, OSError) as error:
             raise Refused("unreadable", f"From offset {offset} on: {error}") from None

@@ -195,7 +195,7 @@ def _inflate(file: IO[bytes], offset: int, max_size: int) -> tuple[bytes, int]:
             raise BrokenRecord("is cut short", offset, cut=True)
         try:
             part = inflater.decompress(chunk)
-        except zlib.error as error:
+        except zlib.error as error:  # type: ignore[misc]  # Its stubs are wrong.
             raise BrokenRecord(f"is damaged ({error})", offset) from None
         if size <= max_size + _MAX_HEAD:  # Past that, its head is enough to say what is wrong.
             parts.append(part)

@@ -1,4 +1,5 @@
 import json
+from urllib.request import Request, urlopen
 
 import pytest
 from support.athena import Athena
@@ -108,6 +109,29 @@ def test_records_and_whole_files_come_from_s3(moto, mirror):
         result = crawl(Extract(source, download_method=method))
         assert result.exit_code == 0
         assert sorted(item["url"] for item in result.collected) == sorted(p["url"] for p in pages)
+
+
+def test_s3_requests_are_rightly_signed_and_a_denial_is_not_retried(moto, mirror, monkeypatch):
+    def check_signatures(after):
+        headers = {"Content-Type": "text/plain"}
+        urlopen(Request(f"{moto.url}/moto-api/reset-auth", after, headers)).close()
+
+    iam = moto.client("iam")
+    iam.create_user(UserName="reader")
+    statement = {"Effect": "Allow", "Action": "s3:GetObject", "Resource": "*"}
+    policy = json.dumps({"Version": "2012-10-17", "Statement": [statement]})
+    iam.put_user_policy(UserName="reader", PolicyName="read", PolicyDocument=policy)
+    key = iam.create_access_key(UserName="reader")["AccessKey"]
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", key["AccessKeyId"])
+    file = write_records(mirror.records[:1])
+    check_signatures(b"0")
+    try:
+        denied = crawl(Extract(file, download_method="s3"))
+        monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", key["SecretAccessKey"])
+        allowed = crawl(Extract(file, download_method="s3"))
+    finally:
+        check_signatures(b"inf")
+    assert (denied["failed/http_403"], denied["retried"], allowed["items"]) == (1, 0, 1)
 
 
 def test_missing_credentials_are_named_before_anything_is_done():

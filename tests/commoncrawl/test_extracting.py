@@ -97,6 +97,13 @@ def test_every_kind_of_broken_record_is_a_failure_and_the_rest_is_extracted(publ
     assert result.under("failed/") == {"broken_record": 5, "http_404": 1, "http_416": 1}
 
 
+def test_a_recorded_job_replays_without_the_gateway(publish):
+    file = write_records(publish(numbered(3)))
+    crawl(Extract(file, Heading()), record="recording")
+    assert headings(crawl(Extract(file, Heading()), replay="recording")) == ["0", "1", "2"]
+    assert len(publish.nginx.requests()) == 3
+
+
 def test_a_record_file_as_people_save_it_reads_the_same(publish):
     [record] = publish(numbered(1))
     record |= {"timestamp": "2024-05-18 01:58:10", "offset": "0"}

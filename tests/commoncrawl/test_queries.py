@@ -177,7 +177,8 @@ def test_a_crawl_that_does_not_exist_is_a_failure_and_not_an_empty_result(index_
     assert (result.exit_code, result["failed/index"], offsets) == (1, 1, [])
 
 
-def test_an_empty_list_of_crawls_is_asked_for_again(index_server):
+def test_an_empty_list_of_crawls_or_count_of_pages_is_asked_for_again(index_server):
+    index_server.script[None] = [""]
     index_server.pages["/collinfo.json"] = ["[]", json.dumps([{"id": MAY}], indent=2)]
     assert len(crawl(ListRecords(Query("example.org/*"))).collected) == 3
 
