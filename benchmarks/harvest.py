@@ -18,6 +18,8 @@ from sites import build, read_corpus
 NAMESPACE = 'xmlns="http://www.sitemaps.org/schemas/sitemap/0.9"'
 # No sleep between requests, and leave to fetch from the loopback server that this script starts.
 PEER_SETTINGS = {"SLEEP_TIME": "0", "SSRF_PROTECTION": "off"}
+# Its default gives text alone. Our rows also have a title, a date and keywords.
+PEER_MODES = {"trafilatura --sitemap": [], "the same --with-metadata": ["--with-metadata"]}
 
 
 def write_sitemap(path: Path, urls: Iterable[str], root: str = "urlset") -> None:
@@ -32,48 +34,52 @@ def overlap(one: str, other: str) -> float:
     return 2 * (ours & theirs).total() / (ours.total() + theirs.total() or 1)
 
 
-def run_peer(sitemap: str, folder: Path) -> tuple[Timing, list[str]]:
+def run_peer(sitemap: str, options: list[str], folder: Path) -> tuple[Timing, list[str]]:
     programs = Path(peer_python("trafilatura", ["trafilatura==2.4.*"])).parent
-    settings = next(
-        programs.parent.glob("lib/*/site-packages/trafilatura/settings.cfg")
-    ).read_text()
+    defaults = next(programs.parent.glob("lib/*/site-packages/trafilatura/settings.cfg"))
+    settings = defaults.read_text()
     for name, value in PEER_SETTINGS.items():
         settings = re.sub(rf"(?m)^{name} =.*", f"{name} = {value}", settings)
+    folder.mkdir()
     (folder / "peer.cfg").write_text(settings)
     command = [programs / "trafilatura", "--sitemap", sitemap, "--config-file", "peer.cfg"]
-    # Its cheapest output: plain text with no metadata, a file for each page.
-    timing = timed([*command, "-o", "peer"], folder)
-    return timing, [path.read_text() for path in (folder / "peer").rglob("*.txt")]
+    timing = timed([*command, *options, "-o", "out"], folder)
+    return timing, [path.read_text() for path in (folder / "out").rglob("*.txt")]
 
 
-def speed(corpus: Path, count: int, peer_count: int, folder: Path) -> bool:
+def speed(corpus: Path, count: int, folder: Path) -> bool:
+    """The site repeats the corpus. To save minutes, the peer gets each of its pages only once."""
     pages = read_corpus(corpus)
     build(pages, folder / "root", count, zipped=False)
+    once = min(count, len(pages))
     (folder / "root" / "index.html").write_text("<html>Home</html>")
     with Nginx(folder / "nginx", folder / "root", extra="charset utf-8;") as nginx:
         urls = [f"{nginx.url}site/{number}.html" for number in range(count)]
         write_sitemap(folder / "root" / "sitemap.xml", urls)
-        write_sitemap(folder / "root" / "peer-sitemap.xml", urls[:peer_count])
+        write_sitemap(folder / "root" / "peer-sitemap.xml", urls[:once])
         ours = timed([*FETCHMAN2, "harvest", nginx.url + "sitemap.xml", "-o", "rows.jsonl"], folder)
-        peer, texts = run_peer(nginx.url + "peer-sitemap.xml", folder)
+        peers = {
+            name: run_peer(nginx.url + "peer-sitemap.xml", options, folder / f"peer-{len(options)}")
+            for name, options in PEER_MODES.items()
+        }
     with (folder / "rows.jsonl").open(encoding="utf-8") as lines:
         rows = {row["url"]: row["content"] for row in map(json.loads, lines)}
-    together = overlap(" ".join(rows.get(url, "") for url in urls[:peer_count]), " ".join(texts))
-    peer_cost = peer.cpu / peer_count
-    print("| Harvester | Pages | Texts | Pages/s | CPU ms/page | Ratio (target 4) | MB |")
+    our_text, complete = " ".join(rows.get(url, "") for url in urls[:once]), set(rows) == set(urls)
+    print("| Harvester | Pages | Texts | CPU ms/page | Times ours (target 4) | Word overlap | MB |")
     print("|---|---|---|---|---|---|---|")
-    filled = sum(map(bool, rows.values()))
-    for name, timing, asked, got in (
-        ("fetchman2 harvest", ours, count, filled),
-        ("trafilatura --sitemap", peer, peer_count, len(texts)),
-    ):
-        cost = timing.cpu / asked
+    print(
+        f"| fetchman2 harvest | {count:,} | {sum(map(bool, rows.values())):,} | "
+        f"{ours.cpu / count * 1000:.1f} | | | {ours.megabytes:.0f} |"
+    )
+    for name, (timing, texts) in peers.items():
+        cost, together = timing.cpu / once, overlap(our_text, " ".join(texts))
+        complete = complete and len(texts) >= 0.9 * once and together > 0.6
         print(
-            f"| {name} | {asked:,} | {got:,} | {asked / timing.wall:,.0f} | {cost * 1000:.1f} | "
-            f"{peer_cost / cost:.1f} | {timing.megabytes:.0f} |"
+            f"| {name} | {once:,} | {len(texts):,} | {cost * 1000:.1f} | "
+            f"{cost / (ours.cpu / count):.1f} | {together:.2f} | {timing.megabytes:.0f} |"
         )
-    print(f"\nWord overlap (F1) of the two on the pages that both were given: {together:.2f}\n")
-    return set(rows) == set(urls) and len(texts) >= 0.9 * peer_count and together > 0.6
+    print(flush=True)
+    return complete
 
 
 def memory(sitemaps: int, folder: Path) -> bool:
@@ -111,7 +117,6 @@ def main() -> int:
     parser.add_argument("--web", type=Path, metavar="CORPUS", help="real pages of the web")
     parser.add_argument("--quick", action="store_true")
     parser.add_argument("--only", choices=["speed", "memory"])
-    parser.add_argument("--peer-pages", type=int, help="by default, each page of the corpus once")
     options = parser.parse_args()
     if options.only != "memory" and not options.web:
         parser.error("give --web")
@@ -119,8 +124,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         if options.only != "memory":
             count = 200 if options.quick else 5000
-            peer_count = min(count, options.peer_pages or len(read_corpus(options.web)))
-            complete.append(speed(options.web, count, peer_count, Path(scratch, "speed")))
+            complete.append(speed(options.web, count, Path(scratch, "speed")))
         if options.only != "speed":
             complete.append(memory(2 if options.quick else 20, Path(scratch, "memory")))
     if not all(complete):

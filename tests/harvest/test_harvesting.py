@@ -282,3 +282,16 @@ def test_mysql_gets_a_table_keyed_by_url_however_long(site, tmp_path):
         assert len(query(database, "SELECT url FROM pages")) == 4 and set(rows) == set(pages)
         assert rows[site.url + "case"]["title"] == "長城 🧱"
         assert len(json.loads(rows[site.url + "Case"]["keywords"])) == 10
+
+
+@pytest.mark.slow
+def test_big_sitemaps_on_another_host_take_turns_and_are_each_fetched_once(site, make_site):
+    static, source = make_site("127.0.0.2"), site.url + "robots.txt"
+    for n in range(12):
+        filler = [f"{site.url}x{n}/{m}" for m in range(2500)]
+        static.pages[f"/{n}.xml"] = urlset(*filler, *publish(site, f"/{n}"))
+    named = "".join(f"Sitemap: {static.origin}{path}\n" for path in static.pages)
+    site.pages["/robots.txt"] = named + "User-agent: *\nDisallow: /x"
+    result = crawl(SitemapProcessor(source, allowed_domains=[static.host]))
+    assert counts(result, source) == [30_012, 12, 30_000, 0]
+    assert sorted(static.paths) == sorted(static.pages)
