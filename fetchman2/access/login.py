@@ -42,6 +42,7 @@ TARGETS = "redirect_targets"  # The state space of the first page to lead to eac
 MAX_LOGINS = 3
 MAX_REMEMBERED = 10_000
 WITNESSES = 4
+MAX_PROBE_BYTES = 8 * 1024 * 1024
 _LOGIN_LIKE = re.compile(r"(?i)[/_-](log[-_]?[io]n|sign[-_]?in|auth|authorize|sso)(\.\w+)?/?$")
 # The answers that `login` or a probe has had so far. Their requests pass unchecked.
 _own_answers: ContextVar[list[Response] | None] = ContextVar("own_answers", default=None)
@@ -88,7 +89,6 @@ class Logins:
         )
         self._shared: dict[str, bytes] = {}
         self._adopted: dict[str, bytes] = {}
-        self._harmless: set[str] = set()  # Targets of redirects that are no login page.
         self._lock = Semaphore()
         self._renewing: str | None = None
         self._halt: Halt | None = None
@@ -183,7 +183,7 @@ class Logins:
         """Whether any answer on the way looks logged out; None if no answer came."""
         answers: list[Response] = []
         try:
-            _apart(answers, self._fetcher.fetch, request.replace(max_size=self._settings.max_size))
+            _apart(answers, self._fetcher.fetch, request.replace(max_size=MAX_PROBE_BYTES))
         except RequestError:
             return any(map(self._logged_out, answers)) or None
         return any(map(self._logged_out, answers))
@@ -199,9 +199,8 @@ class Logins:
         if is_known and page not in self._shared:  # After a login it is looked at afresh.
             return True
         is_likely = is_known or _LOGIN_LIKE.search(address)
-        if not is_known and address in self._harmless:
-            return False
-        if not is_likely and self._is_first_to(address, page):
+        is_home = address.count("/") == 3 and address.endswith("/")  # It has been seen already.
+        if not (is_likely or is_home) and self._is_first_to(address, page):
             return False
         # Without its query, so that the visit cannot spend a one-time link.
         look = Request(address, session=request.session)
@@ -211,8 +210,6 @@ class Logins:
         if self._account(name).attempts != attempt:
             return True  # A login came between, so the answer tells nothing.
         self._share(key, verdict or None)
-        if not (verdict or is_likely) and len(self._harmless) < MAX_REMEMBERED:
-            self._harmless.add(address)
         return verdict
 
     def _is_first_to(self, address: str, page: str) -> bool:
@@ -309,8 +306,6 @@ class Logins:
                 self._share(f"header/{header}", after.getall(header))
                 self._adopted[f"header/{header}"] = pack(after.getall(header))
         self._landings[name] = _witnesses(answers[-1:], number)
-        if verdict is True:
-            self._note_proof(name, number)
         return None
 
     def _name_of(self, request: Request) -> str:

@@ -93,6 +93,27 @@ def test_three_failed_logins_stop_the_crawl_and_it_resumes(site, both_schedulers
     assert (result["failed"], result.exit_code) == (0, 0)
 
 
+def test_a_login_that_wrongly_reports_success_is_held_to_three_as_well(site):
+    members = Members(site)
+
+    class Sure(Member):
+        def login(self):
+            super().login()
+            return True
+
+    with pytest.raises(Halt, match="still looks logged out"):
+        crawl(Sure(url=site.url, password="wrong"))
+    assert len(members.attempts) == 3
+
+
+def test_strangers_may_be_sent_to_a_home_page_that_members_see_too(site):
+    members = Members(site, 12, lambda hit: redirect("/"))
+    listing, members.expire_after = site.pages["/"], (4, 8)
+    site.pages["/"] = lambda hit: listing if members.sessions else FORM
+    result = crawl(Member(url=site.url))
+    assert (private_pages(result), len(members.attempts)) == (all_of(12), 3)
+
+
 @pytest.mark.parametrize("how", ["returned False", "ZeroDivisionError", "looks logged out"])
 def test_a_login_that_says_it_failed_gets_three_tries_in_each_run(site, how):
     site.pages["/login"] = FORM
