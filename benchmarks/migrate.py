@@ -24,12 +24,12 @@ def path_of(number: int) -> str:
     return f"Part{number // 100}/Page{number}.html" if number else "index.html"
 
 
-def body_of(number: int, count: int, link=path_of) -> str:
+def body_of(number: int, count: int, link=lambda n: f"/{path_of(n)}") -> str:
     """About 5 kB. It links to the next two pages of a tree, so all are reached, and to others."""
     choose = random.Random(number)
     targets = [(2 * number + step) % count for step in (1, 2)] + choose.choices(range(count), k=8)
     return "".join(
-        f'<p>{" ".join(choose.choices(WORDS, k=80))} <a href="/{link(n)}">Page {n}</a>.</p>'
+        f'<p>{" ".join(choose.choices(WORDS, k=80))} <a href="{link(n)}">Page {n}</a>.</p>'
         for n in targets
     )
 
@@ -91,7 +91,11 @@ def bare_calls(plone: Plone, target: str, count: int) -> float:
             folders.add(parent)
             post(target, {"@type": "Folder", "id": parent.rpartition("/")[2], "title": "Part"})
             post(f"{parent}/@workflow/publish")
-        text = {"data": body_of(number, count, new_path), "content-type": "text/html"}
+        up = "../" * bool(number)
+        text = {
+            "data": body_of(number, count, lambda n, up=up: up + new_path(n)),
+            "content-type": "text/html",
+        }
         post(parent, {"@type": "Document", "id": name, "title": f"Page {number}", "text": text})
         post(f"{path}/@workflow/publish")
         old = f"{target.removeprefix('/classic')}/{path_of(number)}"
@@ -134,4 +138,4 @@ if __name__ == "__main__":
         if arguments.only != "plone":
             local(Path(temporary), [200, 1000] if arguments.quick else [1000, 10_000])
         if arguments.only != "local":
-            upload(Path(temporary), 15 if arguments.quick else 70)
+            upload(Path(temporary), 15 if arguments.quick else 100)

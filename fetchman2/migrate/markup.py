@@ -96,6 +96,8 @@ def rewrite_links(root: Element, replace: Replace) -> None:
                 new = replace(element, old)
             if new is None:
                 del element.attrib[attribute]
+                if element.tag == "a" and "name" not in element.attrib:
+                    element.tag = "span"  # Themes make any <a> look like a link.
             elif new != old:
                 element.set(attribute, new)
     for element in _STYLED(root):

@@ -143,6 +143,7 @@ def test_a_folders_pages_cannot_lead_out_of_it():
     done = migrate(site, *RULES)
     assert list(done.items) == ["", "index", "sub", "i.png"]
     assert [h for h in hrefs(done.items["index"]["text"]) if ":" not in h] == ["sub", "i.png"]
+    assert done.items["index"]["text"].count("<span>link</span>") == 6
     assert not done.problems
 
 

@@ -29,7 +29,7 @@ SITE = {
     "Team.html": page(
         "Team: &lt;all&gt;", '<p id="ann">Ann</p><p id="bob">' + links("Team/a.html")
     ),
-    "Team/a.html": page("A", links("../index.html")),
+    "Team/a.html": page("A", f"<pre>x = {links('../index.html')}</pre>"),
     "raw.html": ('<meta charset="latin-1"><title>Raw</title>café' + links("Team.html")).encode(
         "latin-1"
     ),
@@ -57,6 +57,7 @@ def test_html_and_markdown_have_working_links_and_their_assets():
     assert 'id="ann"' in body
     assert "bob" not in body
     assert "<all>" not in body
+    assert read_markdown("md/team/a.md")[1].endswith("x = link\n```\n\n[`link`](../index.md)")
 
 
 @given(st.text() | st.lists(st.text(), max_size=3))

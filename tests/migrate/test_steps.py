@@ -160,9 +160,9 @@ def test_any_site_becomes_a_tree_whose_links_lead_where_they_did(paths):
             assert found == [f"http://h/{moves[path]}#f" for path in paths]
 
 
-PIECES = """<h1> </h1> <main> </main> </body> </html> <!-- --> <table> <frameset> <head> <p> &#1; \x0b x
-&#x1F; \uffff <a|href= <img|src= <img|srcset= <base|href= <p|style=url( <i|id= " > # a.html //[ %ff ?
-<script> <meta|charset=x> <?x?> http://a:b@ é ,"""
+PIECES = """<h1> </h1> <main> </main> </body> </html> <!-- --> <table> <frameset> <head> <p> &#1;
+x &#x1F; \uffff <a|href= <img|src= <img|srcset= <base|href= <p|style=url( <i|id= " > # a.html
+//[ %ff ? <script> <meta|charset=x> <?x?> http://a:b@ é ,"""
 SOUP = st.lists(st.sampled_from([it.replace("|", " ") for it in PIECES.split()] + ["\x0b", " "]))
 
 

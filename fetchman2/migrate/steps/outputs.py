@@ -222,13 +222,24 @@ class Markdown(LocalOutput):
             facts["aliases"] = aliases
         if item.get(HIDDEN):
             facts["hidden"] = True
-        parts = list(trees.values())
+        parts = list(map(_with_links_after_code, trees.values()))
         if self.heading and "_content" not in trees:
             parts.insert(0, markup.parse(f"<h1>{escape(title_of(item))}</h1>"))
         anchors = self._anchors.get(file, set())
         body = "\n\n".join(to_markdown(tree, anchors=anchors).strip() for tree in parts)
         front = "".join(f"{_yaml_key(name)}: {_yaml(value)}\n" for name, value in facts.items())
         return f"---\n{front}---\n\n{body.strip()}\n"
+
+
+def _with_links_after_code(tree: markup.Element) -> markup.Element:
+    """A Markdown code block cannot hold links, so they are listed below it."""
+    for block in tree.xpath(".//pre[.//a[@href and normalize-space()]]"):
+        labels = {link.get("href"): markup.text_of(link) for link in block.iterfind(".//a[@href]")}
+        links = (
+            f'<a href="{escape(h)}"><code>{escape(t)}</code></a>' for h, t in labels.items() if t
+        )
+        block.addnext(markup.parse(f"<p>{', '.join(links)}</p>")[0])
+    return tree
 
 
 def _yaml_key(name: str) -> str:
