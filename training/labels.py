@@ -12,13 +12,6 @@ def split(text: str) -> list[str]:
     return re.findall(r"\w+", re.sub(f"[{_UNSPACED}]", r" \g<0> ", text.lower()))
 
 
-def f1(found: str, wanted: str) -> float:
-    """Over the two bags of words, as WCXB defines it."""
-    ours, theirs = Counter(split(found)), Counter(split(wanted))
-    size = ours.total() + theirs.total()
-    return 2 * (ours & theirs).total() / size if size else 1.0
-
-
 def label(texts: list[str], reference: str) -> list[float]:
     """The share of each block's words that belong to the reference text."""
     wanted = split(reference)

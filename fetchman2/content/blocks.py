@@ -14,7 +14,6 @@ _MENU_LINKS = 8  # A header with no more links than this may belong to the artic
 _FINE_PRINT = 200  # Characters.
 _CELLS = ("td", "th")
 _ITEMS = ("li", "dt", "dd", *_CELLS)
-_STRONG = ("b", "strong")
 
 
 class Blocks:
@@ -33,7 +32,6 @@ class Blocks:
         self.owners: list[int] = []  # The innermost box.
         self.linked: list[float] = []  # The share of the text that is in links.
         self.links: list[int] = []
-        self.strong: list[float] = []  # The share that is bold.
         self.images: list[int] = []  # Since the block before.
         self.openers: list[Element | None] = []  # The inline element that the text starts in.
         self.edges: list[int] = []  # How many block-level tags come before.
@@ -53,7 +51,7 @@ class Blocks:
         parents, firsts, ends = self.parents, self.firsts, self.ends
         parts: list[str] = []
         box = -1
-        size = linked = links = strong = images = edge = in_link = in_strong = in_pre = 0
+        size = linked = links = images = edge = in_link = in_pre = 0
         opener = None
         root, skipped = self.root, self._skipped
         root_tag = "pre" if root.tag == "pre" else "html"  # The root is a box, whatever its tag.
@@ -65,8 +63,6 @@ class Blocks:
                 if tag == "a":
                     in_link += 1 if starts else -1
                     links += starts
-                elif tag in _STRONG:
-                    in_strong += 1 if starts else -1
                 elif tag == "img":
                     images += starts
                 elif tag == "br" and starts and parts:
@@ -81,11 +77,10 @@ class Blocks:
                     self.owners.append(box)
                     self.linked.append(linked / size)
                     self.links.append(links)
-                    self.strong.append(strong / size)
                     self.images.append(images)
                     self.openers.append(opener)
                     self.edges.append(edge)
-                    size = linked = strong = images = 0
+                    size = linked = images = 0
                 parts.clear()
                 links = 0
                 edge += 1
@@ -114,8 +109,6 @@ class Blocks:
                     size += length
                     if in_link:
                         linked += length
-                    if in_strong:
-                        strong += length
                     parts.append(text)
                 elif (parts or in_pre) and text != PERMALINK:
                     parts.append(text)

@@ -28,9 +28,11 @@ class Classifier:
 
     def chances(self, features: Features) -> Array:
         table = features.table(self.names, self.words)
-        inputs = ((table.T - self.mean) / self.deviation).clip(-LIMIT, LIMIT)
+        table -= self.mean[:, None]
+        table /= self.deviation[:, None]
+        table.clip(-LIMIT, LIMIT, out=table)
         # Unlike @, einsum starts no threads, which would spin on the cores of other workers.
-        hidden = np.einsum("hf,fb->hb", self.hidden, inputs.T) + self.hidden_bias[:, None]
+        hidden = np.einsum("hf,fb->hb", self.hidden, table) + self.hidden_bias[:, None]
         odds = np.einsum("h,hb->b", self.output, np.maximum(hidden, 0)) + self.output_bias
         return np.asarray(0.5 + 0.5 * np.tanh(odds / 2))
 

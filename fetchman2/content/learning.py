@@ -173,6 +173,10 @@ def _frame(blocks: Blocks, shared: set[int]) -> list[bool]:
     for first, end in zip(blocks.firsts, blocks.ends, strict=True):
         if sizes[end] - sizes[first] < longest and links[end] - links[first] > (end - first) / 2:
             frame[first:end] = [True] * (end - first)
+    # A heading such as "Options" is shared, but belongs to what it heads.
+    for block, box in enumerate(blocks.owners[:-1]):
+        if blocks.tags[box] in HEADINGS[1:]:
+            frame[block] = frame[block] and frame[block + 1]
     return frame
 
 

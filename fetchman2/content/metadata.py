@@ -49,13 +49,15 @@ class Metadata:
         written = "" if tag is None else " ".join((tag.text or "").split())
         names = [name for name in (self._meta.get("og:title"), written) if name]
         site = self._meta.get("og:site_name", "").casefold()
+        # Some sites head every page with their own name, which then ends the title too.
+        sites = {site, *map(str.casefold, _TITLE_PARTS.split(written)[1:][-1:])}
         headings = [
             text
             for heading in islice(self.root.iter("h1"), 5)
-            if (text := heading_text(heading)) and text.casefold() != site
+            if (text := heading_text(heading)) and text.casefold() not in sites
         ]
         for heading in sorted(headings, key=len, reverse=True):
-            if any(name.casefold().startswith(heading.casefold()) for name in names):
+            if any(_is_named_after(name, heading) for name in names):
                 return heading
         if headings and (not names or len(headings[0].split()) > 2):
             return headings[0]
@@ -101,6 +103,11 @@ class Metadata:
             # Among several unmarked times, most are those of comments or of other pages.
             if len(times) == 1 or re.search("pubdate|publish", marks, re.IGNORECASE):
                 yield time.get("datetime") or time.text or ""
+
+
+def _is_named_after(name: str, heading: str) -> bool:
+    place = name.casefold().find(heading.casefold())
+    return place == 0 or (place > 0 and len(heading) * 3 > len(name))
 
 
 def heading_text(heading: Element) -> str:

@@ -103,8 +103,8 @@ class Templates:
         try:
             document = tomllib.loads(Path(path).read_text("utf-8-sig"))
             tables = document.pop("template", [])
-            if document or not isinstance(tables, list):
-                raise UsageError("Each template must start with the line [[template]].")
+            if document or not tables or not isinstance(tables, list):
+                raise UsageError("Expected templates, each under the line [[template]].")
             return cls(map(_from_table, tables))
         except UnicodeError:
             raise UsageError(f"Cannot read the templates in {path}: save it as UTF-8.") from None

@@ -150,6 +150,8 @@ def test_text_markdown_and_html_agree_on_any_soup(html):
     [
         ("<title>Tides - Sea News</title>", "Tides"),
         ("<title>Tides - Sea News</title><h1>Sea News</h1>", "Tides"),
+        ("<title>Tides - The Big Sea Book</title><h1>The Big Sea Book</h1>", "Tides"),
+        ("<title>Buy tide clocks here</title><h1>Tide clocks</h1>", "Tide clocks"),
         ("<title>潮汐的成因_海洋网</title>", "潮汐的成因"),
         ('<meta property="og:site_name" content="Sea"><title>Sea | On tides</title>', "On tides"),
         ("<h1>Tides<a href='#t'>¶</a></h1>", "Tides"),

@@ -55,7 +55,7 @@ def test_rules_are_readable_and_survive_saving():
 
 def test_edited_rules_are_used():
     Path("rules.toml").write_bytes(
-        b"\xef\xbb\xbf[[template]]\r\n\r\ncontent = '//p | //div'\r\n"
+        b"\xef\xbb\xbf[[template]]\r\n\r\ncontent = '//*[re:test(name(), \"^(p|div)$\")]'\r\n"
         b"title = '//p/@title'\r\ndrop = '//b'\r\n"
     )
 
@@ -73,6 +73,7 @@ def test_edited_rules_are_used():
         ("[[template]]\ncontnet = '//p'", "contnet"),
         ("[template]\ncontent = '//p'", r"\[\[template\]\]"),
         ("content //p", "line 1"),
+        ("", "Expected templates"),
     ],
 )
 def test_a_bad_file_is_explained(text, cause):
