@@ -5,7 +5,6 @@ so any change here needs a new run of training/train.py.
 """
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from itertools import repeat
 from math import sqrt
 from typing import TypeVar
 
@@ -183,7 +182,10 @@ class Features:
 
 
 def weigh(words: Sequence[str], weights: dict[str, float]) -> float:
-    return sum(map(weights.get, words, repeat(0.0))) / sqrt(len(words) or 1)
+    total = 0.0
+    for word in words:
+        total += weights.get(word, 0.0)
+    return total and total / sqrt(len(words))
 
 
 def _numbered(values: Iterable[_Value]) -> tuple[list[_Value], Array]:

@@ -27,7 +27,7 @@ INLINE = frozenset(_INLINE.split())
 HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
 LONGEST_REPEATED_URL = 2000  # One that is written out many times must not swell the output.
 
-_CONTROLS = re.compile(r"[\0-\x08\x0b\x0c\x0e-\x1f]")
+_CONTROLS = bytes([*range(9), 11, 12, *range(14, 32)])
 _START_TAG = re.compile(
     rb"<(script|style)\b.*?(?:</\1|\Z)|<!--.*?(?:-->|\Z)|<[a-z]", re.DOTALL | re.IGNORECASE
 )
@@ -82,7 +82,7 @@ def remove(elements: Sequence[Element], root: Element) -> None:
 
 
 def without_controls(text: str) -> str:
-    return _CONTROLS.sub("", text)
+    return text.encode().translate(None, _CONTROLS).decode()  # Faster than a regex.
 
 
 def resolve(base: str | None, link: str) -> str:

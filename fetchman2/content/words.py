@@ -66,7 +66,7 @@ class Words:
             if word.isalpha() or _TERM.fullmatch(word := _ELIDED.sub("", word)):
                 counts[word] = counts.get(word, 0) + self.spaced[written]
         counts.update(self.nouns)
-        frequent = counts.most_common()[: 30 * how_many]
+        frequent = counts.most_common()[: 15 * how_many]
         stop = _stop_words_of(dict(frequent[:40]))
         title = title.lower()[:500]
         in_title = {word.strip(_EDGES) for word in title.split()}
