@@ -2,6 +2,8 @@
 
 import resource
 import sqlite3
+import subprocess
+import sys
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -123,3 +125,23 @@ def test_a_crawl_rides_out_a_sentinel_failover(site, tmp_path, launch):
         assert process.wait() == 0, process.log()
     assert "Redis is back" in process.log()
     assert sorted(item["n"] for item in read_jsonl("out.jsonl")) == list(range(200))
+
+
+def test_a_greenlet_killed_in_mid_command_leaves_no_reply_for_the_next(redis_url):
+    program = f"""
+from gevent import monkey; monkey.patch_all()
+import gevent
+from fetchman2 import RedisScheduler
+from fetchman2.scheduler.contract import Batch, Change, Run
+
+scheduler = RedisScheduler({redis_url!r}).connect("s")
+scheduler.begin(Run(1, "run", "", [], 0.0))
+scheduler.apply(Batch(changes=[Change("put", "x", key, key.encode()) for key in "ab"]))
+for _ in range(50):
+    looping = gevent.spawn(lambda: [scheduler.get("x", "a") for _ in range(10**9)])
+    gevent.sleep(0.002)
+    looping.kill()
+    assert scheduler.get("x", "b") == b"b"
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")

@@ -211,3 +211,41 @@ def test_run_ids_and_join(site):
         fetchman2(*command, *arguments)
         assert len(site.paths) == fetched
     assert [numbers(path) for path in Path().glob("out*.jsonl")] == [[0, 1]] * 3
+
+
+def test_workers_are_fresh_interpreters_that_run_none_of_their_parents_greenlets(site):
+    prelude = "import gevent, os\ngevent.spawn_later(0.2, lambda born=os.getpid(): print(born, os.getpid()))\n"
+    spider, url = write_spider(prelude + TREE_SPIDER), site.tree(6, delay=1)
+    done = fetchman2("run", spider, "-a", f"url={url}", "-o", "out.jsonl", "--workers", 2)
+    pairs = [line.split() for line in done.stdout.splitlines()]
+    assert len(pairs) >= 2
+    assert all(born == ran for born, ran in pairs)
+
+
+def test_a_post_in_hand_at_a_death_is_listed_and_not_sent_again(site, launch):
+    source = TREE_SPIDER.replace("Request(self.url)", "Request(self.url, data={'pay': 1})")
+    command = "run", write_spider(source), "-a", f"url={site.tree(1)}"
+    released = hold(site, "/0")
+    process = launch(*command)
+    wait_until(lambda: site.paths)
+    process.kill()
+    process.wait()
+    released.set()
+    assert "1 maybe_sent" in fetchman2(*command, expect=1).stderr
+    assert site.paths == ["/0"]
+
+
+def test_a_crawl_killed_while_seeding_loses_and_repeats_no_seed(site):
+    source = "import os, time\n" + TREE_SPIDER.replace(
+        "        yield Request(self.url)\n",
+        """        for n in range(20):
+            yield Request(f"{self.url}{n}", duplicate_remove=False)
+            if n == 9 and not os.path.exists("died"):
+                time.sleep(0.5), open("died", "w"), os._exit(9)
+""",
+    )
+    site.default = lambda hit: f"<h1>{hit.path[1:]}</h1>"
+    command = "run", write_spider(source), "-a", f"url={site.url}", "-o", "out.jsonl"
+    fetchman2(*command, expect=9)
+    fetchman2(*command)
+    assert numbers() == list(range(20))
