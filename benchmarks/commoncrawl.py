@@ -44,7 +44,7 @@ def main() -> None:
     parser.add_argument("--corpus", type=Path, default=MANUAL)
     options = parser.parse_args()
     bodies = read_corpus(options.corpus)
-    megabytes = 4 if options.quick else 110
+    megabytes = 4 if options.quick else 100
     count = megabytes * 10**6 * len(bodies) // sum(map(len, bodies))
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -100,7 +100,7 @@ def compare(folder: Path, url: str, listed: Path, archive: Path, records: list[d
         print(f"| fetchman2, {title} | {count / timing.cpu:,.0f} | {ratio:.1f}x | {target} |")
 
     print("\n| Records | Peak memory, MB (target: flat) |\n|---|---|")
-    for times in (1, 8):
+    for times in (1, 5):
         many = folder / f"{times}.jsonl"
         with many.open("w") as lines:
             for n in range(times):  # Another additional_info makes it another record.

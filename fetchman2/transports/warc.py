@@ -1,7 +1,7 @@
 """Reads WARC and ARC records, plain or gzipped one by one.
 
-warcio reads ARC heads and chunked bodies. The framing is done here, since warcio takes a record that is cut
-short or damaged for a whole one, cannot go on after it, and inflates without a bound.
+warcio reads ARC heads and chunked bodies. The framing is done here, since warcio takes a record
+that is cut short or damaged for a whole one, cannot go on after it, and inflates without a bound.
 """
 
 import re
