@@ -214,7 +214,8 @@ def test_run_ids_and_join(site):
 
 
 def test_workers_are_fresh_interpreters_that_run_none_of_their_parents_greenlets(site):
-    prelude = "import gevent, os\ngevent.spawn_later(0.2, lambda born=os.getpid(): print(born, os.getpid()))\n"
+    report = "lambda born=os.getpid(): print(f'{born} {os.getpid()}')"
+    prelude = f"import gevent, os\ngevent.spawn_later(0.2, {report})\n"
     spider, url = write_spider(prelude + TREE_SPIDER), site.tree(6, delay=1)
     done = fetchman2("run", spider, "-a", f"url={url}", "-o", "out.jsonl", "--workers", 2)
     pairs = [line.split() for line in done.stdout.splitlines()]
