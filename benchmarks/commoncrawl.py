@@ -99,7 +99,7 @@ def compare(folder: Path, url: str, listed: Path, archive: Path, records: list[d
         ratio = peer.cpu / timing.cpu
         print(f"| fetchman2, {title} | {count / timing.cpu:,.0f} | {ratio:.1f}x | {target} |")
 
-    print("\n| Records | Peak memory, MB (target: flat) |\n|---|---|")
+    print("\n| Records | Peak MB (target: flat, once the queue has its 32 MB cache) |\n|---|---|")
     for times in (1, 5):
         many = folder / f"{times}.jsonl"
         with many.open("w") as lines:
