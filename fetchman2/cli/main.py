@@ -64,7 +64,7 @@ def patch_for_gevent(command: str) -> None:
         # gevent would read every installed package's entry points again for each module that
         # it patches, which is a third of our start-up.
         read_all = metadata.entry_points
-        metadata.entry_points = read_all().select  # type: ignore[assignment]
+        metadata.entry_points = read_all().select
         try:
             monkey.patch_all()
         finally:

@@ -23,6 +23,7 @@ class CapturesDownloader:
     """It looks in cluster.idx, where one block serves thousands of a site's URLs."""
 
     offline = True  # It reaches only the gateways, which have slots of their own.
+    uses = ("cc-index", "cc-data", "cc-s3")  # Requests for any other downloader come here too.
 
     def open(self, crawl: "Crawl") -> None:
         self._crawl = crawl

@@ -148,7 +148,7 @@ class Crawl:
 
     def downloader_for(self, request: Request) -> Downloader:
         name = request.downloader or ("browser" if request.render else None)
-        if name is None or getattr(self._stand_in, "takes_every_request", False):
+        if name is None or (self._stand_in and name not in getattr(self._stand_in, "uses", ())):
             return self._default
         if name not in self._downloaders:
             chosen = self._named(name)

@@ -113,7 +113,6 @@ def _opened(path: Path) -> IO[bytes]:
 
 class ReplayDownloader:
     offline = True
-    takes_every_request = True
 
     def __init__(self, path: str, max_size: int) -> None:
         self._recording = Recording(path, max_size)  # A bad file is refused before a run begins.

@@ -14,7 +14,7 @@ from support.site import Reply, links, redirect
 
 from fetchman2.errors import FetchmanError
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(900), pytest.mark.xdist_group("plone")]
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 both = pytest.mark.parametrize("kind", ["classic", "volto"])
 
 
