@@ -41,7 +41,9 @@ def new(name: str, url: str) -> None:
     except OSError as error:
         raise UsageError(f"Cannot write {error.filename}: {error.strerror}.") from None
     click.echo(f"Wrote {folder}/ with processors/{module}.py. Next:\n")
-    click.echo(f"  cd {shlex.quote(name)}\n  python run.py -o items.jsonl\n  pip install pytest && pytest")
+    click.echo(
+        f"  cd {shlex.quote(name)}\n  python run.py -o items.jsonl\n  pip install pytest && pytest"
+    )
 
 
 def _files(module: str, url: str) -> dict[str, str]:
