@@ -92,6 +92,16 @@ def lease_cost(scheduler: Scheduler, want: int, rounds: int) -> float:
     return statistics.median(costs)
 
 
+def dashboard_seconds(b: Bench, options: list[str]) -> float:
+    server = Server(b.folder)
+    server.command = [*FETCHMAN2, "dashboard", "--port", server.port, *options]
+    url = f"http://127.0.0.1:{server.port}/api/spider?spider=hosts"
+    with server:
+        began = time.perf_counter()
+        urllib.request.urlopen(urllib.request.Request(url, headers={"X-Fetchman2": "1"})).read()
+        return time.perf_counter() - began
+
+
 def queue(name: str, scale: float) -> None:
     hosts = int(50_000 * scale)
     with bench(name) as b:
@@ -111,6 +121,7 @@ def queue(name: str, scale: float) -> None:
         b.report(f"µs a lease with {hosts:,} and {waiting:,} waiting", figure, "2x")
         status = [*FETCHMAN2, "status", "hosts", *(["--redis", b.redis_url] if b.redis_url else [])]
         b.report("`status` on that queue", f"{timed(status, b.folder).wall:.2f} s")
+        b.report("The dashboard's view of it", f"{dashboard_seconds(b, status[5:]):.2f} s")
         memory = timed(command, b.folder).megabytes
         b.report(f"Worker memory over {hosts:,} hosts of that queue", f"{memory:.0f} MB", "200 MB")
         if b.redis_url:

@@ -3,10 +3,10 @@
 import logging
 import time
 
-from fetchman2.access.lines import read_lines
 from fetchman2.downloader.cookies import Cookie, CookieJar
 from fetchman2.errors import UsageError
 from fetchman2.spider.link import Link
+from fetchman2.textfiles import read_text
 from fetchman2.web.request import digest
 
 log = logging.getLogger("fetchman2")
@@ -29,7 +29,7 @@ def import_cookies(path: str, jar: CookieJar, link: Link) -> None:
 
 def read_cookies(path: str) -> list[Cookie]:
     cookies = []
-    for number, written in enumerate(read_lines(path, "cookies_file"), 1):
+    for number, written in enumerate(read_text(path, "cookies_file").splitlines(), 1):
         line = written.strip()
         if http_only := line.lower().startswith(_HTTP_ONLY):
             line = line[len(_HTTP_ONLY) :]

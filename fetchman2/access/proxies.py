@@ -15,13 +15,13 @@ from urllib.request import (  # type: ignore[attr-defined]
 
 import gevent
 
-from fetchman2.access.lines import read_lines
 from fetchman2.downloader.contract import ProxyError
 from fetchman2.errors import DownloadError, Halt, Retry, UsageError
 from fetchman2.scheduler.contract import NO_SLOT, STATS, Permit
 from fetchman2.spider.link import Link
 from fetchman2.spider.pacing import backoff
 from fetchman2.spider.robots import Later
+from fetchman2.textfiles import read_text
 from fetchman2.web import urls
 from fetchman2.web.request import Request, digest
 from fetchman2.web.response import Response
@@ -191,7 +191,7 @@ def read_proxies(source: Any) -> list[str]:
     if isinstance(source, str) and not os.path.exists(source) and re.search("[:,]", source):
         source = source.split()
     if isinstance(source, str | os.PathLike):
-        where, entries = f"{source}, line", read_lines(os.fspath(source), "proxies")
+        where, entries = f"{source}, line", read_text(source, "proxies").splitlines()
     else:
         where = "Proxy number"
         entries = [e if isinstance(e, str) else _row(e) for e in source]

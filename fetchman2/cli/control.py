@@ -17,6 +17,7 @@ from fetchman2.scheduler import choose_scheduler
 from fetchman2.scheduler.contract import Scheduler
 from fetchman2.spider.failures import Failure, showable
 from fetchman2.spider.settings import Settings
+from fetchman2.textfiles import decoded
 from fetchman2.web.request import Request
 
 
@@ -157,7 +158,7 @@ def push(
 ) -> None:
     """Add URLS to an unfinished run. With -, they are read from stdin, one a line."""
     if urls == ("-",):
-        lines = sys.stdin.buffer.read().decode("utf-8-sig", "replace").splitlines()
+        lines = decoded(sys.stdin.buffer.read()).splitlines()
         urls = tuple(line for line in map(str.strip, lines) if line and not line.startswith("#"))
     fleet.push(
         [

@@ -7,16 +7,14 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from frostwork import encoding as encodings
-
 from fetchman2.errors import UsageError
 from fetchman2.spider.failures import showable
+from fetchman2.textfiles import read_text
 from fetchman2.web import urls
 from fetchman2.web.domains import suffix_list
 
 log = logging.getLogger("fetchman2")
 
-MAX_LIST_SIZE = 64 * 1024 * 1024
 _FILE_ENDINGS = (".md", ".zip")  # These are top-level domains too, but rarely meant as such.
 
 
@@ -71,16 +69,7 @@ def gather(given: Any) -> Inputs:
 
 
 def _read_list(path: Path, bad_lines: list[BadLine]) -> Iterable[str]:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_LIST_SIZE + 1)
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
-    if len(content) > MAX_LIST_SIZE:
-        raise UsageError(
-            f"{path} is over {MAX_LIST_SIZE >> 20} MB, too big for a list of sitemaps."
-        )
-    text = encodings.decode(content, encodings.detect_encoding(content, None))
+    text = read_text(path, "The list of sitemaps")
     addresses = []
     for number, line in enumerate(text.splitlines(), 1):
         # A spreadsheet adds quotes and empty cells; a copy from robots.txt adds its label.

@@ -5,11 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from frostwork import encoding
-
 from fetchman2.errors import UsageError
+from fetchman2.textfiles import read_text
 
-MAX_BYTES = 1024 * 1024
 _HEADER = re.compile(r"\[\s*([^\]\s][^\]]*?)\s*\]\s*(?:[#;].*)?")
 _OPTION = re.compile(r"([^\s=:\[]+?)\s*(\+=|-=|=|:)\s*(.*)")
 _COMMENT = re.compile(r"""("[^"]*"|'[^']*')|(?:^|\s)[#;]\s.*""")
@@ -29,15 +27,7 @@ class Entry:
 
 
 def read_entries(file: Path, label: str) -> list[Entry]:
-    try:
-        with file.open("rb") as opened:
-            content = opened.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise UsageError(f"Cannot read the pipeline {label}: {error.strerror}.") from None
-    if len(content) > MAX_BYTES:
-        raise UsageError(f"{label} is over {MAX_BYTES:,} bytes, so it is no pipeline file.")
-    text = encoding.decode(content, encoding.detect_encoding(content, None))
-    return list(_parse(text.removeprefix("\ufeff"), label))
+    return list(_parse(read_text(file, "The pipeline", max_megabytes=1), label))
 
 
 def _parse(text: str, label: str) -> Iterator[Entry]:

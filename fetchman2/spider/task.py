@@ -4,7 +4,6 @@ import logging
 import zlib
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from gevent import GreenletExit
@@ -48,7 +47,9 @@ class Task(Clocked):
         self.worker = worker
         self.crawl = worker.crawl
         self.lease = lease
-        self.request = Request.from_bytes(lease.payload)
+        self.request = request = Request.from_bytes(lease.payload)
+        # Names the request within its run, however often it is attempted.
+        self.key = (request.nonce or request.fingerprint()).hex()
         self._begin()
 
     def _begin(self) -> None:
@@ -166,12 +167,6 @@ class Task(Clocked):
         self.batch.items = [record for record in records if digest(record) not in before]
         omitted = {unpack(record)[0] for record in records if digest(record) in before}
         self.batch.counts[STATS, "items"] -= len(omitted)
-
-    @cached_property
-    def key(self) -> str:
-        """Names this request within its run, however often it is attempted."""
-        request = Request.from_bytes(self.lease.payload)  # As queued: a callback may change it.
-        return (request.nonce or request.fingerprint()).hex()
 
     @property
     def required(self) -> bool:
