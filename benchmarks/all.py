@@ -23,7 +23,7 @@ for script, *arguments in (
     ("stores.py",),
     ("content.py", web),
     ("harvest.py", "--web", web),
-    ("commoncrawl.py", "--corpus", web),
+    ("commoncrawl.py",),
     ("migrate.py",),
 ):
     print(f"\n## {script}\n", flush=True)

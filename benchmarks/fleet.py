@@ -116,8 +116,10 @@ def queue(name: str, scale: float) -> None:
         if b.redis_url:
             size = (b.redis_info("used_memory") - empty) / waiting
             b.report(f"Bytes per waiting URL, of {waiting:,}", f"{size:.0f}", "200")
-        many = lease_cost(scheduler, 32, hosts // 160)
-        figure = f"{few:.0f}, {many:.0f} ({many / few:.2f}x)"
+        # One round of all hosts, in fifths. SQLite may have to read the first ones from the disk.
+        fifths = [lease_cost(scheduler, 32, hosts // 160) for _ in range(5)]
+        many, each = statistics.mean(fifths), ", ".join(f"{cost:.0f}" for cost in fifths)
+        figure = f"{few:.0f} and {many:.0f} ({many / few:.2f}x); by fifths {each}"
         b.report(f"µs a lease with {hosts:,} and {waiting:,} waiting", figure, "2x")
         status = [*FETCHMAN2, "status", "hosts", *(["--redis", b.redis_url] if b.redis_url else [])]
         b.report("`status` on that queue", f"{timed(status, b.folder).wall:.2f} s")
@@ -136,11 +138,11 @@ def politeness(name: str, scale: float) -> None:
     hosts = int(1000 * scale)
     with bench(name, delay=0.2) as b:
         before = b.redis_info("used_cpu_user", "used_cpu_sys")
-        timed(b.command(hosts, 15, "-s", "host_delay=1", "-s", "concurrency=300"), b.folder)
+        timed(b.command(hosts, 30, "-s", "host_delay=1", "-s", "concurrency=300"), b.folder)
         hits, times = b.hits(), defaultdict(list)
         for moment, host in hits:
             times[host].append(moment)
-        rate = len(hits) / (hits[-1][0] - hits[0][0]) / hosts
+        rate = 29 / (hits[-1][0] - hits[0][0])  # Thirty pages take 29 seconds at best.
         gap = min(b - a for moments in times.values() for a, b in pairwise(moments))
         figure = f"{rate:.0%} of the ideal; least gap {gap:.2f} s"
         b.report(f"{hosts:,} hosts answering in 200 ms, `host_delay=1`", figure, "90%")
