@@ -76,7 +76,7 @@ def test_a_file_gzipped_as_a_whole_is_refused_with_the_way_out():
 @pytest.mark.parametrize(
     ("stored", "headers"),
     [
-        (gzip.compress(PAGE), {"Content-Encoding": "gzip"}),
+        (gzip.compress(PAGE, mtime=0), {"Content-Encoding": "gzip"}),
         (zlib.compress(PAGE), {"content-encoding": "Deflate"}),
         (b"%x\r\n%s\r\n0\r\n\r\n" % (len(PAGE), PAGE), {"Transfer-Encoding": "chunked"}),
         (PAGE, {"Content-Encoding": "gzip", "Transfer-Encoding": "chunked", "Content-Length": 7}),
