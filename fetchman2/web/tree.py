@@ -42,7 +42,7 @@ def build_tree(text: str, url: str, *, xml: bool) -> PageSelector:
         parser = _HtmlParser(**options)
         parser.set_element_class_lookup(HtmlElementClassLookup())
     # libxml2 takes a NUL for the end of the page.
-    source = text.replace("\0", "").strip(" \t\r\n\f").encode()
+    source = text.strip(" \t\r\n\f").replace("\0", "").encode()
     root: Any = etree.fromstring(source or b"<html/>", parser, base_url=url)
     if any("Excessive depth" in error.message for error in parser.error_log):
         raise Refused("max_nesting", f"Elements are nested more than {MAX_NESTING} deep")
