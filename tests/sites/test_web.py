@@ -138,8 +138,9 @@ markup = st.lists(
             "&lt;&nbsp;&#8364;",
             "<!-- <p> -->",
             "<br>",
-            "<wbr>",
-            "<source src=s>",
+            # Within a closed element, since in the tree these keep an unclosed <p> from ending.
+            "<i>a<wbr>b</i>",
+            "<video><source src=s>c</video>",
             "<img src=i>",
         ]
     )
