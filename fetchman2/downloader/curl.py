@@ -35,6 +35,7 @@ class _Transfer:
         self.header_lines: list[bytes] = []
         self.refusal: FetchmanError | None = None
         self._sends = 0
+        self._headers: list[tuple[str, str]] | None = None
         self._configured: tuple[Any, ...] = ()
         for option, value in (
             *libcurl.FIXED_OPTIONS,
@@ -49,9 +50,12 @@ class _Transfer:
         self.request, self.body, self.refusal, self._sends = request, Body(request), None, 0
         setopt = self.curl.setopt
         setopt(pycurl.URL, request.url)
+        if (headers := request.headers.pairs()) != self._headers:
+            self._headers = headers
+            setopt(pycurl.HTTPHEADER, libcurl.header_lines(request.headers))
         wanted = (
-            request.headers.pairs(), request.method, request.body, request.timeout, request.proxy,
-            request.ca_file, request.idempotent,
+            request.method, request.body, request.timeout, request.proxy, request.ca_file,
+            request.idempotent, request.sink is None,
         )  # fmt: skip
         if wanted != self._configured:
             self._configured = wanted
@@ -98,6 +102,7 @@ class CurlDownloader:
         self._idle: list[_Transfer] = []
         self._watchers: dict[int, Any] = {}
         self._timer: Any = None
+        self._delivery: Any = None
         self._running = 0
         self._odd_origins: set[str] = set()
 
@@ -187,15 +192,22 @@ class CurlDownloader:
 
     def _act(self, events: int, descriptor: int) -> None:
         _, running = self._multi.socket_action(descriptor, events & 3)
-        if running == self._running:
-            return
+        if running != self._running and self._delivery is None:
+            self._delivery = self._loop.run_callback(self._deliver)
+
+    def _deliver(self) -> None:
+        """After all ready sockets are read: taking turns with pages evicts the CPU's caches."""
+        self._delivery = None
         _, finished, failed = self._multi.info_read()
-        for curl in finished:
-            curl.transfer.waiter.switch(None)
-        for curl, code, message in failed:
-            curl.transfer.waiter.switch((code, message))
+        outcomes = [(curl.transfer.waiter, None) for curl in finished]
+        outcomes += [(curl.transfer.waiter, failure) for curl, *failure in failed]
+        for waiter, failure in outcomes:
+            waiter.switch(failure)
 
     def close(self) -> None:
+        if self._delivery is not None:
+            self._delivery.stop()
+            self._delivery = None
         for transfer in self._idle:
             transfer.curl.close()
         self._idle.clear()

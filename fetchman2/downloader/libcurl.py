@@ -47,13 +47,16 @@ def default_ca_file() -> str:
     return os.environ.get("SSL_CERT_FILE") or certifi.where()
 
 
-def options_for(request: Request) -> Iterator[tuple[int, Any]]:
-    """All but the URL."""
-    headers, ca_file = request.headers, request.ca_file or default_ca_file()
+def header_lines(headers: Headers) -> list[bytes]:
     lines = [f"{name}: {value}" if value else f"{name};" for name, value in headers.pairs()]
     # An empty value keeps libcurl from making up a header of its own.
     lines += [f"{name}:" for name in ("Expect", "Content-Type") if name not in headers]
-    yield pycurl.HTTPHEADER, list(map(wire_form, lines))
+    return list(map(wire_form, lines))
+
+
+def options_for(request: Request) -> Iterator[tuple[int, Any]]:
+    """All but the URL and the headers."""
+    ca_file = request.ca_file or default_ca_file()
     yield pycurl.TIMEOUT_MS, max(1, int(request.timeout * 1000)) if request.timeout else 0
     yield pycurl.LOW_SPEED_LIMIT, int(request.sink is not None)
     yield pycurl.PROXY, request.proxy or ""

@@ -74,6 +74,7 @@ class ImpersonateDownloader:
         curl.reset()  # Its connections stay.
         curl.impersonate(self._browser)
         curl.setopt(CurlOpt.URL, request.url)
+        curl.setopt(CurlOpt.HTTPHEADER, libcurl.header_lines(own.headers))
         for option, setting in (*libcurl.FIXED_OPTIONS, *libcurl.options_for(own)):
             curl.setopt(CurlOpt(option), setting)
             if option == pycurl.POSTFIELDS:

@@ -1,0 +1,31 @@
+"""The default downloader reuses its handles, and hands out finished answers in batches."""
+
+from contextlib import closing
+from random import Random
+
+import gevent
+
+from fetchman2 import Request
+from fetchman2.downloader.curl import CurlDownloader
+
+
+def test_answers_and_headers_stay_with_their_requests_while_others_are_abandoned(site):
+    site.default = lambda hit: f"{hit.path} {hit.headers['X-Own']}"
+    answered, abandoned, random = {}, [], Random(1)
+
+    def fetch(number, patience):
+        headers = {"X-Own": str(number)} if number % 3 else None
+        request = Request(f"{site.url}{number}", headers=headers).replace(may_be_private=True)
+        with gevent.Timeout(patience, False):
+            answered[number] = downloader.download(request).text
+            return
+        abandoned.append(number)
+
+    def fetch_many(start):
+        for number in range(start, start + 30):
+            fetch(number, random.choice([None, 1e-6, 0.001, 0.005]))
+
+    with closing(CurlDownloader()) as downloader:
+        gevent.joinall([gevent.spawn(fetch_many, n * 30) for n in range(12)], 60, raise_error=True)
+    assert answered and abandoned and len(answered) + len(abandoned) == 360
+    assert answered == {n: f"/{n} {n if n % 3 else None}" for n in answered}
