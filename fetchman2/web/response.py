@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from frostwork import encoding as encodings
@@ -13,7 +13,7 @@ from fetchman2.lazy import load
 from fetchman2.web import urls
 from fetchman2.web.headers import Headers
 from fetchman2.web.request import Callback, Request
-from fetchman2.web.scan import BASE, Query, ScanPlan, Values, can_scan
+from fetchman2.web.scan import Ask, Query, ScanPlan, Values, can_scan
 
 if TYPE_CHECKING:
     from bs4 import BeautifulSoup
@@ -26,7 +26,8 @@ _new_request = object.__new__
 
 
 @lru_cache(maxsize=256)
-def _read_content_type(value: str) -> tuple[str, str | None, bool]:
+def read_content_type(value: str) -> tuple[str, str | None, bool]:
+    """The media type, the charset, and whether it is XML."""
     media_type = re.split("[;,]", value)[0].strip().lower()
     charset = _CHARSET.search(value)
     is_xml = media_type.endswith(("/xml", "+xml")) and "html" not in media_type
@@ -61,10 +62,10 @@ class Response:
         self.status_code = status_code
         self.headers = headers if isinstance(headers, Headers) else Headers(headers)
         self.content = content
-        self.media_type, self._charset, self._is_xml = _read_content_type(
+        self.media_type, self._charset, self._is_xml = read_content_type(
             self.headers.get("content-type", "")
         )
-        self._scanned: dict[Query, list[str]] = {}
+        self._scanned: dict[Ask, list[str]] = {}
 
     @property
     def meta(self) -> dict[str, Any]:
@@ -115,24 +116,26 @@ class Response:
         return self._tree
 
     def css(self, query: str) -> "Values | SelectorList[Selector]":
-        values = self._scan((query, "css"))
-        return self.selector.css(query) if values is None else Values(values)  # type: ignore[return-value]
+        values = self._scannable((query, "css"))
+        return self.selector.css(query) if values is None else values  # type: ignore[return-value]
 
     def xpath(self, query: str, **variables: Any) -> "Values | SelectorList[Selector]":
-        values = None if variables else self._scan((query, "xpath"))
-        return self.selector.xpath(query, **variables) if values is None else Values(values)  # type: ignore[return-value]
+        values = None if variables else self._scannable((query, "xpath"))
+        return self.selector.xpath(query, **variables) if values is None else values  # type: ignore[return-value]
 
-    def _scan(self, query: Query) -> list[str] | None:
-        """The selector's values, or None if it needs the tree."""
-        if self._tree is not None and self._tree.edited:
+    def _scannable(self, query: Query) -> Values | None:
+        """None if the selector needs the tree."""
+        if self._is_xml or (self._tree is not None and self._tree.edited) or not can_scan(query):
             return None
-        if query not in self._scanned:
-            if self._is_xml or not can_scan(query):
-                return None
+        return Values(partial(self._scan, query))
+
+    def _scan(self, query: Query, wants_all: bool) -> list[str]:
+        scanned, ask = self._scanned, (query, wants_all)
+        if ask not in scanned and (query, True) not in scanned:
             if self.scan_plan is None:
                 self.scan_plan = ScanPlan()
-            self._scanned |= self.scan_plan.scan(query, self._markup, self._charset, self.url)
-        return self._scanned[query]
+            scanned |= self.scan_plan.scan(ask, self._markup, self._charset, self.url)
+        return scanned[ask] if ask in scanned else scanned[query, True]
 
     def get_soup(self, parser: str = "lxml") -> "BeautifulSoup":
         from bs4 import BeautifulSoup
@@ -145,7 +148,7 @@ class Response:
 
     def _find_bases(self) -> tuple[str, str, str]:
         """The page's base URL, its folder and its root. Pages that share one share cached links."""
-        declared = None if self._is_xml else self.css(BASE[0]).get()
+        declared = None if self._is_xml else self.css("base::attr(href)").get()
         base = urls.join(self.url, declared) if declared else self.url
         if type(base) is urls.DeadLink:
             base = self.url

@@ -1,6 +1,6 @@
 """Answers a callback's text and attribute selectors from one pass over the page, with no tree."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, overload
 
@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from parsel import Selector, SelectorList
 
 Query = tuple[str, str]  # The selector, and "css" or "xpath".
-BASE: Query = ("base::attr(href)", "css")
+Ask = tuple[Query, bool]  # With whether all its values are wanted, or only the first.
 MAX_REMEMBERED = 64
 
 
@@ -30,52 +30,64 @@ def can_scan(query: Query) -> bool:
 
 
 class ScanPlan:
-    """The selectors that one callback has asked for, compiled together for its next page."""
+    """The selectors that one callback has asked for, compiled together for its next page.
+
+    If only their first values are wanted, the scan ends where the last of those is found.
+    """
 
     def __init__(self) -> None:
-        self._queries = [BASE]
-        self._asked_once: set[Query] = set()
+        self._wants_all: dict[Query, bool] = {}
+        self._asked_once: set[Ask] = set()
+        self._asks: list[Ask] = []
         self._compiled: Plan | None = None
 
-    def scan(
-        self, query: Query, page: bytes, charset: str | None, url: str
-    ) -> dict[Query, list[str]]:
-        """The values of `query`, and of every selector that is likely to follow."""
-        if query not in self._queries:
-            self._remember(query)
-            return {query: Plan([query], []).extract(page, charset, url=url)[0]}
-        if self._compiled is None:
-            self._compiled = Plan(self._queries, [])
-        return dict(zip(self._queries, self._compiled.extract(page, charset, url=url), strict=True))
+    def scan(self, ask: Ask, page: bytes, charset: str | None, url: str) -> dict[Ask, list[str]]:
+        """What is asked for, and what is likely to follow."""
+        query, wants_all = ask
+        if query not in self._wants_all and not self._admits(ask):
+            return {ask: _compile([ask]).extract(page, charset, url=url)[0]}
+        if self._compiled is None or self._wants_all.get(query) not in (True, wants_all):
+            self._wants_all[query] = wants_all
+            self._asks = list(self._wants_all.items())
+            self._compiled = _compile(self._asks)
+        return dict(zip(self._asks, self._compiled.extract(page, charset, url=url), strict=True))
 
-    def _remember(self, query: Query) -> None:
+    def _admits(self, ask: Ask) -> bool:
         # A selector built from one page's data never comes again, so wait for a second sighting.
-        if query not in self._asked_once:
+        if ask not in self._asked_once:
             if len(self._asked_once) >= 16 * MAX_REMEMBERED:
                 self._asked_once.clear()
-            self._asked_once.add(query)
-        elif len(self._queries) < MAX_REMEMBERED and _fits_one_scan([*self._queries, query]):
-            self._queries.append(query)
-            self._compiled = None
+            self._asked_once.add(ask)
+            return False
+        return len(self._asks) < MAX_REMEMBERED and _fits_one_scan([*self._wants_all, ask[0]])
+
+
+def _compile(asks: list[Ask]) -> Plan:
+    return Plan([query for query, _ in asks], [], [not wants_all for _, wants_all in asks])
 
 
 class Values:
-    """Scanned strings, with the interface of parsel's SelectorList."""
+    """Strings with the interface of parsel's SelectorList, scanned for when they are first used."""
 
-    __slots__ = ("_values",)
+    __slots__ = ("_read",)
 
-    def __init__(self, values: list[str]) -> None:
-        self._values = values
+    def __init__(self, read: Callable[[bool], list[str]]) -> None:
+        """`read(True)` gives all values, and `read(False)` at least the first."""
+        self._read = read
+
+    @property
+    def _values(self) -> list[str]:
+        return self._read(True)
 
     @overload
     def get(self, default: None = None) -> str | None: ...
     @overload
     def get(self, default: str) -> str: ...
     def get(self, default: str | None = None) -> str | None:
-        return self._values[0] if self._values else default
+        return values[0] if (values := self._read(False)) else default
 
     def getall(self) -> list[str]:
-        return self._values.copy()
+        return self._read(True).copy()
 
     extract, extract_first = getall, get
 
@@ -91,14 +103,20 @@ class Values:
 
     def __getitem__(self, index: int | slice) -> Any:
         if isinstance(index, slice):
-            return Values(self._values[index])
-        return Values([self._values[index]])._selectors()[0]
+            return _known(self._values[index])
+        return _known([self._values[index]])._selectors()[0]
 
     def __iter__(self) -> "Iterator[Selector]":
         return iter(self._selectors())
 
     def __add__(self, other: Any) -> Any:
         return type(selectors := self._selectors())([*selectors, *other])
+
+    def __bool__(self) -> bool:
+        return bool(self._read(False))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _known, (self._values,)
 
     def __len__(self) -> int:
         return len(self._values)
@@ -110,3 +128,7 @@ class Values:
 
     def __repr__(self) -> str:
         return f"Values({self._values!r})"
+
+
+def _known(values: list[str]) -> Values:
+    return Values(lambda _: values)

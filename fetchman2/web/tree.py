@@ -1,6 +1,6 @@
 """The page as a tree, for selectors that a scan cannot answer."""
 
-from contextlib import suppress
+import re
 from typing import Any
 
 from lxml import etree
@@ -9,6 +9,8 @@ from parsel import Selector
 from fetchman2.errors import Refused
 
 MAX_NESTING = 2048  # libxml2's own limit.
+_OPTIONS = {"recover": True, "encoding": "utf-8", "huge_tree": True}
+_VOID_TAG = re.compile(rb"<((?i:wbr|source|track|embed))(?=[\t\n\f\r />])")
 
 
 class _HtmlParser(etree.HTMLParser):  # type: ignore[misc]
@@ -33,16 +35,15 @@ class PageSelector(Selector):
 
 
 def build_tree(text: str, url: str, *, xml: bool) -> PageSelector:
-    options = {"recover": True, "encoding": "utf-8", "huge_tree": True}
-    if xml:
-        parser = etree.XMLParser(resolve_entities=False, **options)
-    else:
-        from lxml.html import HtmlElementClassLookup
-
-        parser = _HtmlParser(**options)
-        parser.set_element_class_lookup(HtmlElementClassLookup())
     # libxml2 takes a NUL for the end of the page.
     source = text.strip(" \t\r\n\f").replace("\0", "").encode()
+    if xml:
+        parser = etree.XMLParser(resolve_entities=False, **_OPTIONS)
+        return PageSelector(root=_parse(source, parser, url), type="xml")
+    return PageSelector(root=_parse_html(source, url), type="html")
+
+
+def _parse(source: bytes, parser: Any, url: str) -> Any:
     root: Any = etree.fromstring(source or b"<html/>", parser, base_url=url)
     if any("Excessive depth" in error.message for error in parser.error_log):
         raise Refused("max_nesting", f"Elements are nested more than {MAX_NESTING} deep")
@@ -50,17 +51,35 @@ def build_tree(text: str, url: str, *, xml: bool) -> PageSelector:
         root = etree.fromstring(b"<html/>", parser, base_url=url)
     # What follows an early </html> gets a root of its own, where no CSS selector would look.
     root.extend(list(root.itersiblings("html")))
-    if not xml:
-        _empty_void_elements(root)
-    return PageSelector(root=root, type="xml" if xml else "html")
+    return root
 
 
-def _empty_void_elements(root: Any) -> None:
-    """libxml2 does not know that these have no end tag, and puts what follows inside them."""
-    filled = [e for e in root.iter("wbr", "source", "track", "embed") if e.text or len(e)]
-    for element in filled:
-        with suppress(ValueError):  # An attribute that lxml can read but not write.
-            element.addprevious(element.makeelement(element.tag, dict(element.attrib)))
-            element.tag = "to-unwrap"
-    if filled:
-        etree.strip_tags(root, "to-unwrap")
+def _parse_html(source: bytes, url: str) -> Any:
+    """libxml2 does not know that HTML5's void elements have no end, so they pass as <area>."""
+    from lxml.html import HtmlElementClassLookup
+
+    parser = _HtmlParser(**_OPTIONS)
+    parser.set_element_class_lookup(HtmlElementClassLookup())
+    tags = {f"void-at-{tag.start()}": tag for tag in _VOID_TAG.finditer(source)}
+    for _ in range(2):
+        root = _parse(_disguised(source, tags), parser, url)
+        found = set()
+        for element in root.iter("area") if tags else ():
+            if (mark := next(iter(element.attrib), None)) in tags:
+                del element.attrib[mark]
+                element.tag = tags[mark][1].decode().lower()
+                found.add(mark)
+        if len(found) == len(tags):
+            break
+        # The others were text, as in a script, and must stay as they are.
+        tags = {mark: tag for mark, tag in tags.items() if mark in found}
+    return root
+
+
+def _disguised(source: bytes, tags: dict[str, re.Match[bytes]]) -> bytes:
+    parts: list[bytes] = []
+    end = 0
+    for mark, tag in tags.items():
+        parts += source[end : tag.start()], b"<area ", mark.encode()
+        end = tag.end()
+    return b"".join([*parts, source[end:]])

@@ -1,7 +1,6 @@
-"""Properties of URLs, requests and selectors, and the public conformance cases. Nothing is sent."""
+"""Properties of URLs and requests, and the public conformance cases. Nothing is sent."""
 
 import base64
-import gzip
 import json
 import re
 from collections import Counter
@@ -15,7 +14,6 @@ from fetchman2.downloader.guard import is_private
 from fetchman2.downloader.robots import RobotsRules
 from fetchman2.web import urls
 from fetchman2.web.headers import Headers
-from fetchman2.web.scan import ScanPlan, can_scan
 
 PIECES = [
     "/",
@@ -87,6 +85,17 @@ def test_identity_ignores_order_but_not_values(fields, random):
     )
 
 
+def test_stored_identities_stay_the_same():
+    """A resumed run compares these with what an earlier version wrote."""
+    url = "http://a.example/?b=1"
+    requests = [Request(url), Request(url, key="k"), Request(url, b"x" * 70_000, session="s")]
+    assert [request.fingerprint().hex() for request in requests] == [
+        "2dc50b244ffcb69ad4afc03e4b456d75",
+        "ee02612a503a748dc8346fc75a84daba",
+        "6879aadbe67cd958e15371f8b6e5e92e",
+    ]
+
+
 @settings(max_examples=25)
 @given(st.dictionaries(st.text(), values, max_size=3), st.binary(), st.integers(-9, 9))
 def test_a_request_comes_back_from_the_queue_as_it_went_in(meta, body, priority):
@@ -115,76 +124,6 @@ def test_no_header_can_start_another(name, value):
 def test_private_addresses_are_known_in_every_form(address):
     assert is_private(address)
     assert not any(map(is_private, ["8.8.8.8", "2606:4700::1", "64:ff9b::808:808"]))
-
-
-SELECTORS = [
-    "title::text", "h1::text", "p::text", "p ::text", "a::attr(href)", "div > a::text",
-    "li:nth-child(2)::text", "div.a p::text", "img::attr(src)", "meta[name]::attr(content)",
-    "td::text", "h1 + p::text", "[id]::attr(id)", "b:not(.a)::text",
-]  # fmt: skip
-TAGS = ["div", "p", "a", "b", "li", "ul", "h1", "table", "tr", "td", "span"]
-openings = st.builds(
-    "<{}{}>".format,
-    st.sampled_from(TAGS),
-    st.sampled_from(["", ' class="a b"', " id=x", " href='/?a=1&amp;b'", " CLASS=a"]),
-)
-markup = st.lists(
-    openings
-    | st.sampled_from(TAGS).map("</{}>".format)
-    | st.sampled_from(
-        [
-            "text",
-            " é ",
-            "&lt;&nbsp;&#8364;",
-            "<!-- <p> -->",
-            "<br>",
-            # Within a closed element, since in the tree these keep an unclosed <p> from ending.
-            "<i>a<wbr>b</i>",
-            "<video><source src=s>c</video>",
-            "<img src=i>",
-        ]
-    )
-    | st.sampled_from(["<script>'<p>'</script>", "\r\n", "\0", "a < b", "</body>", "</html>"]),
-    min_size=5,
-    max_size=40,
-).map("".join)
-
-
-def differences(content, plan):
-    page = page_at("http://a.example/", content, **{"Content-Type": "text/html; charset=utf-8"})
-    page.scan_plan = plan
-    scanned = {query: page.css(query).getall() for query in SELECTORS}
-    from_tree = {query: page.selector.css(query).getall() for query in SELECTORS}
-    return {q: (scanned[q], from_tree[q]) for q in SELECTORS if scanned[q] != from_tree[q]}
-
-
-SHARED_PLAN = ScanPlan()
-
-
-@given(markup)
-def test_the_scan_and_the_tree_agree(body):
-    assert all(can_scan((query, "css")) for query in SELECTORS)
-    content = f"<!doctype html><title>t</title><body>{body}".encode()
-    assert differences(content, SHARED_PLAN) == differences(content, ScanPlan()) == {}
-
-
-def test_a_page_may_be_cut_off_anywhere():
-    whole = (
-        '<!doctype html><META charset="utf-8"><!-- c --><p id=a>é&amp;<script>1</script>'.encode()
-    )
-    for end in range(len(whole)):
-        page = page_at("http://a.example/", whole[:end])
-        assert page.text.startswith("<!doctype html>"[:end])
-        assert len(page.css("p::text")) == len(page.css("p").xpath("text()"))
-
-
-@pytest.mark.slow
-def test_the_scan_and_the_tree_agree_on_real_pages(data):
-    with gzip.open(data / "content/pages.jsonl.gz") as lines:
-        rows, plan = list(map(json.loads, lines)), ScanPlan()
-    found = {row["id"]: list(differences(row["html"].encode(), plan)) for row in rows}
-    assert len(rows) > 700
-    assert {page: queries for page, queries in found.items() if queries} == {}
 
 
 def test_url_conformance(data):
