@@ -1,5 +1,6 @@
 """The `fetchman2` command. A subcommand's module is imported only when it is run."""
 
+import gc
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -72,6 +73,7 @@ def patch_for_gevent(command: str) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    gc.set_threshold(20_000)  # Imports and pages make many objects, and hardly any cycles.
     try:
         cli.main(arguments, "fetchman2")
     except FetchmanError as error:

@@ -192,7 +192,6 @@ def _report(core: SpiderCore, result: Result, options: RunOptions) -> None:
 def _tune_process() -> None:
     """What a command may do to its own process, and a library may not."""
     gc.freeze()
-    gc.set_threshold(20_000)
     with suppress(ValueError, OSError):
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65_536)), hard))

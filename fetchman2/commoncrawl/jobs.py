@@ -69,6 +69,16 @@ class Extract(CaptureProcessor):
             info = item["additional_info"]
             holder = info if isinstance(info, dict) else item
             holder["truncated"] = metadata.truncated
-        # As in CmonCrawl, what JSON has no type for, such as a date or a tag, becomes its text.
-        plain: dict[str, Any] = json.loads(_to_json(item))
+        plain: dict[str, Any] = _as_json(item)
         return plain
+
+
+def _as_json(value: Any) -> Any:
+    """As in CmonCrawl, what JSON has no type for, such as a date or a tag, becomes its text."""
+    if value is None or type(value) in (str, int, float, bool):
+        return value
+    if type(value) is list and set(map(type, value)) <= {str}:
+        return value.copy()
+    if type(value) is dict and set(map(type, value)) <= {str}:
+        return {name: _as_json(inner) for name, inner in value.items()}
+    return json.loads(_to_json(value))

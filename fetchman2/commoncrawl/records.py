@@ -12,7 +12,7 @@ import msgspec
 from fetchman2.errors import UsageError
 from fetchman2.transports.warc import ArchiveRecord
 from fetchman2.web.request import Request
-from fetchman2.web.response import Response
+from fetchman2.web.response import Response, read_content_type
 
 # Common Crawl cuts bodies at these sizes, and before August 2019 did not always say so.
 _CUT_SIZES = (1024 * 1024, 5 * 1024 * 1024)
@@ -64,18 +64,19 @@ class Capture(Response):
     def of(
         cls, stored: ArchiveRecord, record: DomainRecord, request: Request, max_size: int
     ) -> Self:
-        answer = stored.response(request, max_size)
-        headers = answer.headers.copy()
+        status, archived, content = stored.answer(max_size)
+        headers = archived.copy()
         if record.encoding:  # The index's reading of the bytes outranks the site's own label.
-            headers["Content-Type"] = f"{answer.media_type}; charset={record.encoding}"
-        capture = cls(request, answer.status_code, headers, answer.content)
+            media_type = read_content_type(archived.get("Content-Type", ""))[0]
+            headers["Content-Type"] = f"{media_type}; charset={record.encoding}"
+        capture = cls(request, status, headers, content)
         is_cut = len(stored.http[2]) in _CUT_SIZES
         capture.metadata = PipeMetadata(
             record,
-            warc_header=dict(stored.headers.pairs()),
-            http_header=dict(answer.headers.pairs()),
+            warc_header=stored.headers.last_values(),
+            http_header=archived.last_values(),
             rec_type=stored.type,
-            status=answer.status_code,
+            status=status,
             truncated=stored.truncated or ("length" if is_cut else None),
         )
         return capture

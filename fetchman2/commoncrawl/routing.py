@@ -68,8 +68,10 @@ class Router:
         """The first that fits. A capture with no time fits every span."""
         time = in_utc(time)
         for patterns, since, to, extractor in self._routes:
-            if (not time or since <= time < to) and any(p.match(url or "") for p in patterns):
-                return extractor
+            if not time or since <= time < to:
+                for pattern in patterns:
+                    if pattern.match(url or ""):
+                        return extractor
         return None
 
     @classmethod

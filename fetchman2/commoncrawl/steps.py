@@ -12,6 +12,7 @@ from string import punctuation
 from typing import IO, TYPE_CHECKING, Any
 from urllib.parse import quote
 
+import gevent
 import msgspec
 
 from fetchman2.commoncrawl.data import Data
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 STRETCH = 4 * 1024 * 1024  # Of an archive, for one step.
 _LANES = 8  # So many archives are read at a time. Each that ends starts a later one.
 _BLOCK = 1024 * 1024
+_SMALL = 256 * 1024  # Larger records are not held many at a time.
 _PAGE_TYPES = ("response", "resource", "conversion")
 _SEEN_URLS = "cc/urls"
 _STEP = Request("http://localhost/", callback="take_step", required=True)
@@ -159,6 +161,9 @@ class Steps:
             where = f"The record at offset {record.offset} of {record.filename}"
             raise Refused("broken_record", f"{where} {broken.why}") from None
         capture.metadata.additional_info = info
+        if len(archived.block) + len(capture.content) < _SMALL:
+            # Unpacking a batch and then extracting from it keeps each stage in the CPU's caches.
+            gevent.sleep(0)
         return capture
 
     def _archive_steps(self, number: int, offset: int = 0) -> list[Request]:

@@ -24,6 +24,6 @@ def is_filled(value: Any) -> bool:
     """0 and False are values. None, blank text and a collection of nothing else are not."""
     if isinstance(value, str):
         return bool(value) and not value.isspace()
-    if isinstance(value, list | tuple | set):
+    if isinstance(value, (list, tuple, set)):
         return any(map(is_filled, value))
-    return bool(value) if isinstance(value, dict | bytes) else value is not None
+    return bool(value) if isinstance(value, (dict, bytes)) else value is not None

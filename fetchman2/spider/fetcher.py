@@ -173,15 +173,15 @@ class Fetcher:
         if processor.headers or processor.auth:
             shared = Headers(processor.headers)
             if self.trust.may_have_credentials(request):
-                headers.update(shared)
+                headers.overlay(shared)
                 auth = auth or processor.auth
             else:
-                headers.update(shared.without_credentials())
+                headers.overlay(shared.without_credentials())
         own = request.__dict__
         if auth:
             headers["Authorization"] = "Basic " + b64encode(":".join(auth).encode()).decode()
         if "headers" in own:
-            headers.update(request.headers)
+            headers.overlay(request.headers)
         if "cookies" in own:
             self.jar.give(request.url, request.cookies, request.session)
         if cookies := self.jar.header_for(request.url, request.session):

@@ -37,6 +37,7 @@ current_task: ContextVar["Task | None"] = ContextVar("current_task", default=Non
 FATAL_DEATHS = SUSPECT_DEATHS + 2  # One death alone may still be chance.
 # Anything else, even a `sys.exit` or a panic in a parser, fails only the request that raised it.
 _ENDS_THE_CRAWL = (Halt, SchedulerError, GreenletExit, KeyboardInterrupt)
+_MANY_RESULTS = (list, tuple, set, Iterator)
 
 
 class Task(Clocked):
@@ -115,7 +116,7 @@ class Task(Clocked):
         self.start_clock(self.crawl.watchdog)
         try:
             results = callback(*arguments)
-            if not isinstance(results, Iterator | list | tuple | set):
+            if not isinstance(results, _MANY_RESULTS):
                 results = (results,)
             for result in results:
                 if isinstance(result, Request) and is_repeat(result):

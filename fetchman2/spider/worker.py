@@ -100,6 +100,8 @@ class Worker:
             gevent.sleep(0)
         elif link.wake.wait(timeout):
             self._poll = QUICKEST_POLL
+        if not self._pool.room:
+            gevent.sleep(0)  # Tasks that are ready to run may end, and spare us an exchange.
 
     def _wind_down(self, exporters: list[Any]) -> None:
         """Let what is in hand finish, commit it, and leave the outputs whole."""

@@ -31,7 +31,7 @@ _PLAIN_START = rb"WARC/[01]\.\d+\r?\n|[a-z]+:[^\n]{1,8000} \S+ \d{14} \S+ -?\d+\
 _STARTS_PLAIN = re.compile(_PLAIN_START)
 _NEXT_PLAIN = re.compile(rb"(?<=\n)(?:%s)" % _PLAIN_START)
 _NEXT_GZIP = re.compile(_GZIP)
-_HEAD_END = re.compile(rb"\r?\n\r?\n")
+_HEAD_END = re.compile(rb"\n\r?\n")
 _STATUS = re.compile(rb"HTTP/[\d.]+ +(\d{3})\b")
 _loader = ArcWarcRecordLoader(verify_http=False, arc2warc=True)
 
@@ -44,13 +44,7 @@ class BrokenRecord(DownloadError):
         self.why, self.offset, self.cut, self.end = why, offset, cut, end
 
 
-class ArchivedResponse(Response):
-    """`record.truncated` says whether the archive holds only the start of the body."""
-
-    record: "ArchiveRecord"
-
-
-@dataclass(frozen=True)
+@dataclass
 class ArchiveRecord:
     """An ARC record reads as the WARC record that it would convert to."""
 
@@ -86,10 +80,11 @@ class ArchiveRecord:
             body = body[2:]
         return first, headers, body
 
-    def response(
-        self, request: Request | None = None, max_size: int = MAX_SIZE
-    ) -> ArchivedResponse:
-        """The answer with its body decoded. A `resource` or `conversion` reads as a 200."""
+    def response(self, request: Request | None = None, max_size: int = MAX_SIZE) -> Response:
+        return Response(request or Request(self.url), *self.answer(max_size))
+
+    def answer(self, max_size: int) -> tuple[int, Headers, bytes]:
+        """The status, headers and decoded body. A `resource` or `conversion` reads as a 200."""
         first, headers, body = self.http
         status = _STATUS.match(first)
         if self.type in ("request", "response") and not status:
@@ -98,10 +93,7 @@ class ArchiveRecord:
             body = ChunkedDataReader(BytesIO(body)).read()  # Leaves an unchunked body as it is.
         if body and (coding := headers.get("Content-Encoding", "").lower()):
             body = self._decoded(body, coding, max_size)
-        code = int(status[1]) if status else 200
-        response = ArchivedResponse(request or Request(self.url), code, headers, body)
-        response.record = self
-        return response
+        return int(status[1]) if status else 200, headers, body
 
     def _decoded(self, body: bytes, coding: str, max_size: int) -> bytes:
         """Some archivers decode a body and keep its header, so the bytes have the last word."""
@@ -140,7 +132,8 @@ def read_record(
         record = _read_plain(BytesIO(member), 0, max_size, is_member=True)
     except BrokenRecord as broken:
         raise BrokenRecord(broken.why, offset, end=end) from None
-    return ArchiveRecord(record.headers, record.block, offset, end - offset)
+    record.offset, record.length = offset, end - offset
+    return record
 
 
 def walk(file: IO[bytes], max_size: int = MAX_SIZE) -> Iterator[ArchiveRecord]:

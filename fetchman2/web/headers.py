@@ -18,6 +18,7 @@ def is_credential(name: str) -> bool:
     return _CREDENTIAL.search(name) is not None
 
 
+@lru_cache(maxsize=256)
 def is_token(text: str) -> bool:
     return _TOKEN.fullmatch(text) is not None
 
@@ -77,13 +78,22 @@ class Headers(MutableMapping[str, str]):
     def get(self, name: str, /, default: object = None) -> object:
         """Faster than the inherited one, which goes through an exception."""
         field = self._fields.get(name.lower())
-        return ", ".join(field[1:]) if field else default
+        if field is None:
+            return default
+        return field[1] if len(field) == 2 else ", ".join(field[1:])
 
     def getall(self, name: str) -> list[str]:
         return list(self._fields.get(name.lower(), ())[1:])
 
     def pairs(self) -> list[tuple[str, str]]:
         return [(field[0], value) for field in self._fields.values() for value in field[1:]]
+
+    def last_values(self) -> dict[str, str]:
+        return {field[0]: field[-1] for field in self._fields.values()}
+
+    def overlay(self, other: "Headers") -> None:
+        """Like `update`, without checking again what is checked already."""
+        self._fields |= other._fields
 
     def copy(self) -> "Headers":
         twin = Headers()

@@ -32,7 +32,8 @@ IDENTITY_FIELDS = frozenset(
 
 def digest(*parts: bytes) -> bytes:
     """128 bits: a collision is not expected before 10^19 requests."""
-    return blake2b(parts[0] if len(parts) == 1 else pack(list(parts)), digest_size=16).digest()
+    joined = parts[0] if len(parts) == 1 else msgspec.msgpack.encode(parts)
+    return blake2b(joined, digest_size=16).digest()
 
 
 class Request:

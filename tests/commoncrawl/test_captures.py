@@ -48,6 +48,17 @@ def test_any_processor_crawls_the_newest_captures(serve):
         assert headings(result) == [("/", heading)]
 
 
+def test_a_request_that_names_a_downloader_gets_a_capture_too(site, publish):
+    publish([Page(site.url + path, f"<h1>{path}</h1>") for path in ("rendered", "named")])
+    requests = [
+        Request(site.url + "rendered", render=True),
+        Request(site.url + "named", downloader="curl"),
+    ]
+    result = crawl(requests, common_crawl=True)
+    assert headings(result) == [("/named", "named"), ("/rendered", "rendered")]
+    assert site.hits == []
+
+
 def test_an_outage_fails_the_run_and_the_archive_gets_no_credentials(site, monkeypatch):
     monkeypatch.setenv("FETCHMAN2_CC_DATA_URL", site.url)
     starts = [SITE, Request(SITE, data={"a": 1})]

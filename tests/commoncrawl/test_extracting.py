@@ -4,6 +4,8 @@ import os
 import shutil
 import subprocess
 import sys
+from datetime import date, datetime
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
@@ -68,6 +70,20 @@ def test_a_forced_encoding_comes_first_and_can_be_insisted_on(publish):
     assert headings(crawl(Extract(file, SoupHeading("utf_8")))) == [CZECH, "café au lait"]
     strict = crawl(Extract(file, SoupHeading("utf_8", raise_on_encoding=True)))
     assert (headings(strict), strict.exit_code) == ([CZECH], 1)
+
+
+def test_what_json_has_no_type_for_becomes_its_text(publish):
+    values = {
+        "plain": ["a", "b"], "mixed": [1, None, date(2024, 5, 1)], "pair": (1.5, True),
+        "nested": {"at": datetime(2024, 5, 1, 12), 2: {None: Decimal("1.10")}},
+    }  # fmt: skip
+
+    class Odd(ResponseExtractor):
+        def extract_response(self, response, metadata):
+            return values
+
+    (item,) = crawl(Extract(write_records(publish(numbered(1))), Odd())).collected
+    assert item == {"additional_info": {}, **json.loads(json.dumps(values, default=str))}
 
 
 def test_truncated_captures_are_flagged_and_other_statuses_counted(publish):

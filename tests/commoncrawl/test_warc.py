@@ -91,8 +91,8 @@ def test_the_body_is_right_whether_or_not_its_headers_are(stored, headers):
 
 def test_truncation_is_exposed():
     record = warc_record(URL, http_answer(PAGE), headers={"WARC-Truncated": "length"})
-    assert read_record(record).response().record.truncated == "length"
-    assert response_of(PAGE, {}).record.truncated is None
+    assert read_record(record).truncated == "length"
+    assert read_record(warc_record(URL, http_answer(PAGE))).truncated is None
 
 
 def test_sizes_are_bounded_after_decompression():
