@@ -1,4 +1,4 @@
-"""A big download's memory, beside Scrapy's, and what sessions and proxies add to a request.
+"""A big download's memory, beside Scrapy's, and what a request costs with each downloader.
 
 python benchmarks/download.py [--quick]
 """
@@ -42,19 +42,12 @@ class Requests(BaseProcessor):
     settings = {"host_concurrency": 64}
 
     def start_requests(self):
-        for n in range(int(self.count)):
-            path = "cookie" if self.kind == "cookies" else "plain"
-            yield Request(f"{self.url}{path}?{n}", data={"n": n} if self.kind == "POST" else None)
+        return (Request(f"{self.url}plain?{n}") for n in range(int(self.count)))
 
     def process(self, response):
-        if self.kind == "nested selectors":
-            yield {"text": response.css("div").xpath("p/text()").get()}
-        else:
-            yield {"text": response.css("div p::text").get()}
+        yield {"text": response.css("div p::text").get()}
 """
-PAGE = 'default_type text/html; return 200 "<div><p>text</p></div>";'
-LOCATIONS = f"""location /plain {{ {PAGE} }}
-    location /cookie {{ add_header Set-Cookie "id=$request_id"; {PAGE} }}"""
+LOCATIONS = 'location /plain { default_type text/html; return 200 "<div><p>text</p></div>"; }'
 
 
 def checksum(path: Path) -> str:
@@ -87,25 +80,19 @@ def big_download(folder: Path, nginx: Nginx, megabytes: int) -> bool:
     return passed
 
 
-def kinds_of_request(folder: Path, nginx: Nginx, count: int) -> bool:
+def small_downloads(folder: Path, nginx: Nginx, count: int) -> bool:
     (folder / "many.py").write_text(REQUESTS)
-    # nginx answers a request in a proxy's form itself, so only our side of it is measured.
-    kinds = {"GET": [], "POST": [], "cookies": [], "nested selectors": []}
-    kinds["proxy"] = ["-s", f"proxies={nginx.url}"]
-    kinds |= {f"GET with {n}": ["-s", f"downloader={n}"] for n in ("impersonate", "requests")}
     print(
         f"\n| {count:,} tiny pages | CPU µs/page, start-up included | Items right |\n|---|---|---|"
     )
     passed = True
-    for kind, options in kinds.items():
-        arguments = ["-a", f"url={nginx.url}", "-a", f"kind={kind}", "-a", f"count={count}"]
-        timing = timed(
-            [*FETCHMAN2, "run", "many.py", *arguments, *options, "-o", "o.jsonl"], folder
-        )
+    for name in ("curl", "impersonate", "requests"):
+        arguments = ["-a", f"url={nginx.url}", "-a", f"count={count}", "-s", f"downloader={name}"]
+        timing = timed([*FETCHMAN2, "run", "many.py", *arguments, "-o", "o.jsonl"], folder)
         items = list(map(json.loads, (folder / "o.jsonl").read_text().splitlines()))
         passed &= (right := items == [{"text": "text"}] * count)
         print(
-            f"| {kind} | {timing.cpu / count * 1e6:,.0f} | {'yes' if right else 'NO'} |", flush=True
+            f"| {name} | {timing.cpu / count * 1e6:,.0f} | {'yes' if right else 'NO'} |", flush=True
         )
     return passed
 
@@ -118,7 +105,7 @@ def main() -> int:
         folder = Path(scratch)
         with Nginx(folder / "nginx", folder, extra=LOCATIONS) as nginx:
             passed = big_download(folder, nginx, 200 if quick else 2048)
-            passed &= kinds_of_request(folder, nginx, 2000 if quick else 10_000)
+            passed &= small_downloads(folder, nginx, 2000 if quick else 10_000)
     return 0 if passed else 1
 
 
