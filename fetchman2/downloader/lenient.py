@@ -46,7 +46,7 @@ class _Connection(io.RawIOBase):
 class _TidiedReader(io.BufferedReader):
     """Keeps the real headers to itself, and shows http.client only how the body is framed."""
 
-    def makefile(self, _mode: str) -> "_TidiedReader":
+    def read_head(self) -> None:
         status, lines, room = super().readline(1024), [], MAX_HEADER_BYTES
         while (line := super().readline(room + 1)).strip(b"\r\n"):
             if (room := room - len(line)) < 0:
@@ -59,6 +59,8 @@ class _TidiedReader(io.BufferedReader):
         for name in ("Content-Length", "Transfer-Encoding"):
             for value in self.headers.getall(name)[:1]:
                 self._shown.insert(1, wire_form(f"{name}: {value}\r\n"))
+
+    def makefile(self, _mode: str) -> "_TidiedReader":
         return self
 
     def readline(self, size: int | None = -1, /) -> bytes:
@@ -78,6 +80,7 @@ def exchange(curl: Any, request: Request, seconds: float | None) -> Response:
             path = request.url.removeprefix(origin).partition("#")[0]
             sent = {name: wire_form(value) for name, value in headers.items()}
             client.request(request.method, path, request.body or None, sent)
+            reader.read_head()
             answer = http.client.HTTPResponse(reader, method=request.method)  # type: ignore[arg-type]
             answer.begin()
             response = Response(request, answer.status, reader.headers)
