@@ -1,4 +1,4 @@
-"""Every table of docs/performance.md, in its order. It takes about an hour; run nothing beside it.
+"""Every table of docs/performance.md, in its order. It takes over an hour; run nothing beside it.
 
 python benchmarks/all.py --small /usr/share/doc/postgresql-doc-15/html --web PAGES.jsonl.gz
 """
@@ -24,6 +24,7 @@ for script, *arguments in (
     ("content.py", web),
     ("harvest.py", "--web", web),
     ("commoncrawl.py",),
+    ("commoncrawl.py", "--corpus", web),
     ("migrate.py",),
 ):
     print(f"\n## {script}\n", flush=True)
