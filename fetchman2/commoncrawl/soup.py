@@ -31,6 +31,7 @@ _TOKEN = re.compile(
 )
 _REFERENCE = re.compile(r"&(?:[a-zA-Z][-.a-zA-Z0-9]*+;?|#[0-9]{1,7};|#[xX][0-9a-fA-F]{1,6};)")
 _ODD_REFERENCE = re.compile(r"&#(?![0-9]{1,7};|[xX][0-9a-fA-F]{1,6};)")
+_SOUPS_PER_FULL_COLLECTION = 100
 _SPACES = " \n\t\f\r"
 _RAW = HTMLParser.CDATA_CONTENT_ELEMENTS
 # Python's versions differ on markup inside these, so there must be none.
@@ -45,7 +46,8 @@ class Unusual(Exception):
 
 def make_soup(text: str, parser: str) -> BeautifulSoup:
     # A soup is all cycles. Freeing the last one while it is in the CPU's cache saves a quarter.
-    gc.collect(1)
+    # That keeps automatic full collections from falling due, so those are ours to make too.
+    gc.collect(1 if gc.get_count()[2] < _SOUPS_PER_FULL_COLLECTION else 2)
     if parser == "html.parser" and _fits_this_version():
         try:
             return build(text)

@@ -1,5 +1,6 @@
 import gzip
 import json
+import weakref
 from contextlib import suppress
 
 import pytest
@@ -7,7 +8,7 @@ from bs4 import BeautifulSoup
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fetchman2.commoncrawl.soup import Unusual, build, outline
+from fetchman2.commoncrawl.soup import Unusual, build, make_soup, outline
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -49,6 +50,14 @@ def test_everyday_markup_takes_the_quick_way():
         "<script>if (a<b) w('</p>')</script><p class='a b' hidden data-x=1/2>1 < 2 &copy 3<br>\n"
         '</br><a href="?a=1&b=2"title=""><b>x</a></b><pre>  </pre>  <svg><path/></svg>'
     )
+
+
+def test_soups_that_outlive_their_page_are_freed_in_the_end():
+    made = []
+    for _ in range(500):
+        kept_until_the_next = make_soup("<p>a", "html.parser")
+        made.append(weakref.ref(kept_until_the_next))
+    assert sum(soup() is not None for soup in made) < 150
 
 
 @pytest.mark.slow
