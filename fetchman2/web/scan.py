@@ -38,7 +38,6 @@ class ScanPlan:
     def __init__(self) -> None:
         self._wants_all: dict[Query, bool] = {}
         self._asked_once: set[Ask] = set()
-        self._asks: list[Ask] = []
         self._compiled: Plan | None = None
 
     def scan(self, ask: Ask, page: bytes, charset: str | None, url: str) -> dict[Ask, list[str]]:
@@ -48,9 +47,9 @@ class ScanPlan:
             return {ask: _compile([ask]).extract(page, charset, url=url)[0]}
         if self._compiled is None or self._wants_all.get(query) not in (True, wants_all):
             self._wants_all[query] = wants_all
-            self._asks = list(self._wants_all.items())
-            self._compiled = _compile(self._asks)
-        return dict(zip(self._asks, self._compiled.extract(page, charset, url=url), strict=True))
+            self._compiled = _compile(list(self._wants_all.items()))
+        columns = self._compiled.extract(page, charset, url=url)
+        return dict(zip(self._wants_all.items(), columns, strict=True))
 
     def _admits(self, ask: Ask) -> bool:
         # A selector built from one page's data never comes again, so wait for a second sighting.
@@ -59,7 +58,7 @@ class ScanPlan:
                 self._asked_once.clear()
             self._asked_once.add(ask)
             return False
-        return len(self._asks) < MAX_REMEMBERED and _fits_one_scan([*self._wants_all, ask[0]])
+        return len(self._wants_all) < MAX_REMEMBERED and _fits_one_scan([*self._wants_all, ask[0]])
 
 
 def _compile(asks: list[Ask]) -> Plan:
