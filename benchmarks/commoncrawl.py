@@ -147,6 +147,7 @@ def compare(extraction: Extraction, listed: Path, archive: Path, count: int, rou
         seconds["peer"].append(peer.cpu)
         for name, source, file, times in contenders:
             for timing, found in (extraction.ours(source, file) for _ in range(times)):
+                assert sum(found.values()) == count
                 seconds[name].append(timing.cpu)
                 ratios[name].append(peer.cpu / timing.cpu)
                 same[name] = min(same[name], len(expected.items() & found.items()))
@@ -160,8 +161,9 @@ def compare(extraction: Extraction, listed: Path, archive: Path, count: int, rou
             f"{min(ratios[name]):.1f} to {max(ratios[name]):.1f} | {same[name] / count:.2%} |",
             flush=True,
         )
-        # A soup must be the same soup. The scan reads broken markup as a browser does.
-        if same[name] < (count if source is SOUP else 0.95 * count):
+        # Only links may differ: the scan finds those in a <template>, and `soup.select` does not.
+        may_differ = extraction.with_links and source is CSS
+        if same[name] < (0.95 * count if may_differ else count):
             raise SystemExit(f"{name}: the values differ from CmonCrawl's")
 
 
