@@ -24,9 +24,9 @@ from crawlers.over_hosts import address
 from support.chaos import Chaos
 
 from fetchman2 import Request
+from fetchman2.fetch.pacing import Note
 from fetchman2.scheduler import choose_scheduler
 from fetchman2.scheduler.contract import Batch, Entry, Scheduler, Terms, Turn
-from fetchman2.spider.pacing import Note
 from fetchman2.spider.runs import RunChoice, open_run
 
 HERE = Path(__file__).resolve().parent

@@ -25,8 +25,8 @@ from support.outputs import read
 from support.site import Site
 
 from fetchman2 import Record
-from fetchman2.pipeline.exporter import BATCH_SIZE
-from fetchman2.pipeline.targets import store_for
+from fetchman2.stores.exporter import BATCH_SIZE
+from fetchman2.stores.targets import store_for
 
 SPIDER = ROOT / "benchmarks" / "crawlers" / "yielding_items.py"
 CREATE = """CREATE TABLE items

@@ -10,15 +10,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from fetchman2.downloader.redirects import next_hop
+from fetchman2.archive.replay import Recording, is_recording
 from fetchman2.errors import FetchmanError, UsageError
 from fetchman2.pipeline.contract import ItemPipeline, pipeItem
 from fetchman2.processor.base import BaseProcessor
 from fetchman2.processor.callbacks import Callbacks
 from fetchman2.processor.usage import current_usage
+from fetchman2.settings import Settings
 from fetchman2.spider.core import SpiderCore
-from fetchman2.spider.settings import Settings
-from fetchman2.transports.replay import Recording, is_recording
+from fetchman2.web.redirects import next_hop
 from fetchman2.web.request import Request
 from fetchman2.web.response import Response
 

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 import click
 
+from fetchman2.catalog import load
 from fetchman2.cli.run import RunOptions, execute, run_options
 from fetchman2.commoncrawl.cdx import CdxIndex
 from fetchman2.commoncrawl.cluster import ClusterIndex
@@ -19,8 +20,7 @@ from fetchman2.commoncrawl.query import CRAWL_NAME, Index, MatchType, Query
 from fetchman2.commoncrawl.routing import Router
 from fetchman2.commoncrawl.sources import HtmlFiles
 from fetchman2.errors import UsageError
-from fetchman2.lazy import load
-from fetchman2.spider.settings import Settings
+from fetchman2.settings import Settings
 
 _MODE = click.argument("mode", type=click.Choice(["record", "html"]), metavar="record|html")
 _POSITIVE = click.FloatRange(0, min_open=True)

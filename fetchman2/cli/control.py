@@ -12,11 +12,12 @@ import click
 
 from fetchman2.errors import UsageError
 from fetchman2.fleet.control import Fleet
-from fetchman2.pipeline.formats import to_json
 from fetchman2.scheduler import choose_scheduler
 from fetchman2.scheduler.contract import Scheduler
-from fetchman2.spider.failures import Failure, showable
-from fetchman2.spider.settings import Settings
+from fetchman2.scheduler.failures import Failure
+from fetchman2.secrets import showable
+from fetchman2.settings import Settings
+from fetchman2.stores.formats import to_json
 from fetchman2.textfiles import decoded
 from fetchman2.web.request import Request
 

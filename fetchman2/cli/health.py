@@ -7,7 +7,7 @@ from fetchman2.cli.control import fleet_command, say
 from fetchman2.fleet.control import Fleet
 from fetchman2.health.report import health_report, percent
 from fetchman2.incremental.pages import gone_urls
-from fetchman2.spider.failures import showable
+from fetchman2.secrets import showable
 
 Row = tuple[list[str], list[str]]  # Its cells, and the lines that go under it.
 

@@ -12,7 +12,7 @@ from fetchman2.cli.main import COMMANDS
 from fetchman2.errors import SchedulerError, UsageError
 from fetchman2.fleet import jobs
 from fetchman2.scheduler.redis_client import redis_client
-from fetchman2.web.urls import redact
+from fetchman2.secrets import redact
 
 _redis_option = click.option(
     "--redis", envvar=jobs.REDIS_VARIABLE, required=True, metavar="URL", help="The shared Redis."

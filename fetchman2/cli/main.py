@@ -7,8 +7,8 @@ from typing import NoReturn
 
 import click
 
+from fetchman2.catalog import load
 from fetchman2.errors import FetchmanError, UsageError
-from fetchman2.lazy import load
 
 COMMANDS = {
     "run": ("run", "Run a processor, or resume or join its unfinished run."),

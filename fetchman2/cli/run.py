@@ -15,17 +15,17 @@ from typing import Any
 import click
 import gevent
 
+from fetchman2.cli.loading import load_processor
 from fetchman2.cli.terminal import progress_line, set_up_logging
 from fetchman2.errors import FetchmanError, UsageError
 from fetchman2.fleet import supervisor
-from fetchman2.pipeline.targets import Target
 from fetchman2.processor.base import BaseProcessor
+from fetchman2.result import Result
 from fetchman2.spider.core import SpiderCore
 from fetchman2.spider.crawl import Crawl
-from fetchman2.spider.failures import short_traceback
-from fetchman2.spider.loading import load_processor
-from fetchman2.spider.result import Result
 from fetchman2.spider.runs import RunChoice
+from fetchman2.stores.targets import Target
+from fetchman2.usercode import short_traceback
 
 log = logging.getLogger("fetchman2")
 

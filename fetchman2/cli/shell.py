@@ -16,8 +16,8 @@ from fetchman2.errors import FetchmanError, RequestError
 from fetchman2.processor.base import BaseProcessor
 from fetchman2.processor.loader import ItemLoader
 from fetchman2.spider.core import SpiderCore
-from fetchman2.spider.failures import short_traceback
 from fetchman2.testing import saved_response
+from fetchman2.usercode import short_traceback
 from fetchman2.web.request import Request
 from fetchman2.web.response import Response
 from fetchman2.web.urls import host_of

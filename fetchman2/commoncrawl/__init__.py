@@ -2,7 +2,7 @@
 
 import lazy_loader
 
-from fetchman2.lazy import naming_missing_extras
+from fetchman2.catalog import naming_missing_extras
 
 _find, __dir__, _names = lazy_loader.attach_stub(__name__, __file__)
 __getattr__ = naming_missing_extras()(_find)

@@ -14,7 +14,7 @@ from fetchman2.commoncrawl.aws import aws_session
 from fetchman2.commoncrawl.query import SUBSETS, Hit, Index, Search, crawl_id
 from fetchman2.commoncrawl.records import DomainRecord
 from fetchman2.errors import DownloadError, UsageError
-from fetchman2.spider.result import Result
+from fetchman2.result import Result
 from fetchman2.web.request import digest
 
 if TYPE_CHECKING:

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 
 from gevent.lock import Semaphore
 
+from fetchman2.archive.warc import read_record
 from fetchman2.commoncrawl.cluster import ClusterReader
 from fetchman2.commoncrawl.query import UNREADABLE, Hit, Scope, crawl_id, list_crawls
 from fetchman2.commoncrawl.records import Capture
-from fetchman2.downloader.redirects import REDIRECT_STATUSES, next_hop
 from fetchman2.errors import DownloadError, Refused, RequestError, UsageError
-from fetchman2.transports.warc import read_record
 from fetchman2.web import urls
+from fetchman2.web.redirects import REDIRECT_STATUSES, next_hop
 from fetchman2.web.request import Request
 from fetchman2.web.response import Response
 

@@ -6,9 +6,9 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
+from fetchman2.catalog import load
 from fetchman2.commoncrawl.gateways import successful
 from fetchman2.errors import DownloadError, UsageError
-from fetchman2.lazy import load
 from fetchman2.web.request import Request
 
 if TYPE_CHECKING:

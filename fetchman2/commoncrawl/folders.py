@@ -14,9 +14,9 @@ import msgspec
 
 from fetchman2.errors import StoreError, UsageError
 from fetchman2.packing import pack, unpack
-from fetchman2.pipeline.contract import Record, Written
-from fetchman2.pipeline.journal import JournalStore, name_aside
-from fetchman2.pipeline.refusals import convert_each
+from fetchman2.stores.contract import Record, Written
+from fetchman2.stores.journal import JournalStore, name_aside
+from fetchman2.stores.refusals import convert_each
 
 log = logging.getLogger("fetchman2")
 _to_json = msgspec.json.Encoder(order="sorted").encode

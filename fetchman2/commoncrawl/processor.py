@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
+from fetchman2.catalog import load
 from fetchman2.commoncrawl.cdx import CdxIndex
 from fetchman2.commoncrawl.data import require_method
 from fetchman2.commoncrawl.query import Index, Query
@@ -12,7 +13,6 @@ from fetchman2.commoncrawl.records import Capture, DomainRecord
 from fetchman2.commoncrawl.sources import HtmlFiles, Name, existing, is_archive, read_record_file
 from fetchman2.commoncrawl.steps import Answer, Steps, is_step
 from fetchman2.errors import RequestError, Skip, UsageError
-from fetchman2.lazy import load
 from fetchman2.processor.base import BaseProcessor
 from fetchman2.scheduler.contract import NO_SLOT
 from fetchman2.web import urls

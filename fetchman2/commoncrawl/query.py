@@ -13,7 +13,7 @@ from fetchman2.commoncrawl.gateways import ask_index
 from fetchman2.commoncrawl.records import DomainRecord, Moment, in_utc
 from fetchman2.commoncrawl.surt import surt
 from fetchman2.errors import DownloadError, UsageError
-from fetchman2.spider.result import Result
+from fetchman2.result import Result
 
 if TYPE_CHECKING:
     from fetchman2.spider.crawl import Crawl

@@ -9,8 +9,8 @@ from urllib.parse import ParseResult, urlparse
 
 import msgspec
 
+from fetchman2.archive.warc import ArchiveRecord
 from fetchman2.errors import UsageError
-from fetchman2.transports.warc import ArchiveRecord
 from fetchman2.web.request import Request
 from fetchman2.web.response import Response, read_content_type
 

@@ -13,7 +13,7 @@ from fetchman2.commoncrawl.extractors import Extractor, TextExtractor
 from fetchman2.commoncrawl.records import Moment, in_utc
 from fetchman2.commoncrawl.sources import Name
 from fetchman2.errors import UsageError, did_you_mean
-from fetchman2.spider.loading import load_module
+from fetchman2.usercode import load_module
 
 
 class _Choice(msgspec.Struct, forbid_unknown_fields=True):

@@ -15,13 +15,13 @@ from urllib.parse import quote
 import gevent
 import msgspec
 
+from fetchman2.archive.warc import ArchiveRecord, BrokenRecord, read_record, scan
 from fetchman2.commoncrawl.data import Data
 from fetchman2.commoncrawl.query import UNREADABLE, Query, Search, crawl_id, list_crawls
 from fetchman2.commoncrawl.records import Capture, DomainRecord, in_utc
 from fetchman2.commoncrawl.sources import HtmlFiles, is_archive, read_record_file
 from fetchman2.errors import Refused, RequestError, UsageError
-from fetchman2.spider.result import Result
-from fetchman2.transports.warc import ArchiveRecord, BrokenRecord, read_record, scan
+from fetchman2.result import Result
 from fetchman2.web.request import Request
 from fetchman2.web.response import Response
 

@@ -14,12 +14,12 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate, islice
 from statistics import fmean
 
+from fetchman2.catalog import load
 from fetchman2.content.blocks import Blocks
 from fetchman2.content.metadata import Metadata, heading_text
 from fetchman2.content.templates import Template, Templates, find
 from fetchman2.content.tree import HEADINGS, INLINE, UNREAD, Element, parse
 from fetchman2.errors import UsageError
-from fetchman2.lazy import load
 
 _MOST_CLUSTERS = 24
 _SAMPLES_A_CLUSTER = 24

@@ -7,12 +7,12 @@ from functools import cached_property
 
 from lxml import etree
 
+from fetchman2.catalog import load
 from fetchman2.content.blocks import PERMALINK, Blocks
 from fetchman2.content.markdown import to_markdown
 from fetchman2.content.metadata import Metadata
 from fetchman2.content.tree import Element, base_url, parse, resolve, without_controls
 from fetchman2.content.words import Words
-from fetchman2.lazy import load
 
 
 def extract(html: str, url: str | None = None) -> "Content":

@@ -7,7 +7,7 @@ from importlib.resources import files
 from itertools import filterfalse
 from math import log
 
-from fetchman2.lazy import load
+from fetchman2.catalog import load
 
 _HAN = "\u3005\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff"
 _HIRAGANA = "\u3041-\u309f"

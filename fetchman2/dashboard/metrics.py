@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any, get_args
 
 from fetchman2.processor.usage import FIELDS, SELECTORS
+from fetchman2.result import OUTCOMES
 from fetchman2.scheduler.contract import Status
-from fetchman2.spider.result import OUTCOMES
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 # A name that ends in _total is a counter, which begins again with each run. Others are gauges.

@@ -12,8 +12,8 @@ from urllib.parse import parse_qsl
 from fetchman2.dashboard import metrics, views
 from fetchman2.errors import FetchmanError, UsageError
 from fetchman2.fleet.control import Fleet
-from fetchman2.pipeline.formats import to_json
 from fetchman2.scheduler.contract import Scheduler
+from fetchman2.stores.formats import to_json
 
 Query = dict[str, str]
 

@@ -11,9 +11,9 @@ from fetchman2.errors import UsageError
 from fetchman2.fleet.control import Fleet
 from fetchman2.health.report import health_report
 from fetchman2.packing import unpack
-from fetchman2.pipeline.formats import to_json
 from fetchman2.scheduler.contract import Scheduler
-from fetchman2.spider.failures import FAILED, Failure
+from fetchman2.scheduler.failures import FAILED, Failure
+from fetchman2.stores.formats import to_json
 from fetchman2.web.request import Request
 from fetchman2.web.response import Response
 

@@ -1,1 +1,1 @@
-"""From a request to a response: the contract, libcurl, cookies, robots.txt and redirects."""
+"""The things that turn a request into a response: libcurl, a browser, requests and curl_cffi."""

@@ -2,9 +2,9 @@
 
 from typing import Protocol
 
+from fetchman2.catalog import load
 from fetchman2.downloader.body import Body
 from fetchman2.errors import DownloadError, DownloadTimeout, UsageError, did_you_mean
-from fetchman2.lazy import load
 from fetchman2.web.request import Request
 from fetchman2.web.response import Response
 
@@ -52,9 +52,9 @@ def broken_off(message: str, response: Response | None, body: Body) -> DownloadE
 
 DOWNLOADERS = {
     "curl": "fetchman2.downloader.curl:CurlDownloader",
-    "requests": "fetchman2.transports.grequests:RequestsDownLoader",
-    "impersonate": "fetchman2.transports.impersonate:ImpersonateDownloader",
-    "browser": "fetchman2.transports.browser:BrowserDownloader",
+    "requests": "fetchman2.downloader.grequests:RequestsDownLoader",
+    "impersonate": "fetchman2.downloader.impersonate:ImpersonateDownloader",
+    "browser": "fetchman2.downloader.browser:BrowserDownloader",
     "cc-index": "fetchman2.commoncrawl.gateways:IndexGateway",
     "cc-data": "fetchman2.commoncrawl.gateways:DataGateway",
     "cc-s3": "fetchman2.commoncrawl.aws:S3Gateway",

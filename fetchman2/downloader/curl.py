@@ -9,11 +9,11 @@ import gevent
 import pycurl
 from gevent.hub import Waiter
 
+from fetchman2.catalog import load
 from fetchman2.downloader import libcurl
 from fetchman2.downloader.body import Body
 from fetchman2.downloader.guard import check_name, is_private, private_address_refusal
 from fetchman2.errors import DownloadError, FetchmanError, Retry
-from fetchman2.lazy import load
 from fetchman2.web import urls
 from fetchman2.web.request import Request
 from fetchman2.web.response import Response

@@ -7,6 +7,8 @@ from itertools import islice
 from typing import Any, Self
 
 from fetchman2.errors import UsageError, did_you_mean
+from fetchman2.fetch import robots, trust
+from fetchman2.fetch.pacing import Note, read_note
 from fetchman2.packing import unpack
 from fetchman2.pipeline.chain import REJECTED
 from fetchman2.scheduler.contract import (
@@ -19,9 +21,8 @@ from fetchman2.scheduler.contract import (
     Scheduler,
     Status,
 )
-from fetchman2.spider import robots, sampler, trust
-from fetchman2.spider.failures import Failure, failures
-from fetchman2.spider.pacing import Note, read_note
+from fetchman2.scheduler.failures import Failure, failures
+from fetchman2.spider import sampler
 from fetchman2.spider.runs import read_counts, require_name
 from fetchman2.web.request import Request, digest
 

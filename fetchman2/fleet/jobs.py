@@ -6,6 +6,7 @@ greenlets, so a crawl never runs inside it.
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -24,12 +25,15 @@ from rq.serializers import JSONSerializer
 
 from fetchman2.errors import FetchmanError, UsageError
 from fetchman2.fleet.supervisor import HELPER_DONE, HELPER_FAILED, Errand
-from fetchman2.web.headers import is_credential
+from fetchman2.secrets import MASK, is_secret, redact
 from fetchman2.web.request import digest
-from fetchman2.web.urls import redact
 
 SCHEDULES = "fetchman2:schedules"  # Spider id: its schedule. A firing that differs is outdated.
 REDIS_VARIABLE = "FETCHMAN2_REDIS"  # How the URL travels, since a payload must hold no password.
+# Options of a database's URL that only sound like secrets.
+_PLAIN_OPTIONS = re.compile(
+    r"(?i)[?&](?:(?:ssl_?)?key|auth(?:source|mechanism)|target_session_attrs)=[^&]*"
+)
 _ALIVE = (JobStatus.QUEUED, JobStatus.STARTED, JobStatus.SCHEDULED)
 
 
@@ -47,9 +51,11 @@ class Submission:
     def check(self) -> None:
         for argument in self.command:
             name, equals, value = argument.removeprefix("--arg=").removeprefix("-a").partition("=")
-            is_secret = equals and "://" not in name and is_credential(name) and value
-            if (is_secret or redact(argument) != argument) and "${" not in argument:
-                shown = f"{name}=***" if is_secret else redact(argument)
+            is_named_so = equals and "://" not in name and is_secret(name) and value
+            is_web = re.search("(?i)https?://", argument)
+            judged = argument if is_web else _PLAIN_OPTIONS.sub("&", argument)
+            if (is_named_so or redact(judged) != judged) and "${" not in argument:
+                shown = f"{name}={MASK}" if is_named_so else redact(argument)
                 raise UsageError(
                     f"{shown} holds a secret, and a job is stored in the clear. Write '${{NAME}}' "
                     "in its place, and set the variable NAME here and on the workers."

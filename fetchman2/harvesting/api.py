@@ -10,10 +10,10 @@ from typing import Any, overload
 
 from fetchman2.errors import FetchmanError, UsageError
 from fetchman2.harvesting.processor import SitemapProcessor
-from fetchman2.pipeline.contract import Record, Store, Written
-from fetchman2.pipeline.targets import Target, store_for
+from fetchman2.result import Result
 from fetchman2.spider.core import SpiderCore
-from fetchman2.spider.result import Result
+from fetchman2.stores.contract import Record, Store, Written
+from fetchman2.stores.targets import Target, store_for
 from fetchman2.web import urls
 from fetchman2.web.request import digest
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fetchman2.errors import UsageError
-from fetchman2.spider.failures import showable
+from fetchman2.secrets import redact, showable
 from fetchman2.textfiles import read_text
 from fetchman2.web import urls
 from fetchman2.web.domains import suffix_list
@@ -61,7 +61,7 @@ def gather(given: Any) -> Inputs:
         try:
             addresses.append(_address(one.strip()))
         except ValueError as reason:
-            shown = urls.redact(one)[:200]
+            shown = redact(one)[:200]
             raise UsageError(f"{shown!r} is no file, and no address: {reason}.") from None
     if not addresses:
         raise UsageError("Name a sitemap, a site, or a file that lists them.")

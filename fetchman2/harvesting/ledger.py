@@ -6,10 +6,11 @@ from dataclasses import astuple, dataclass, field
 from typing import Self
 
 from fetchman2.packing import pack, unpack
+from fetchman2.result import Result
 from fetchman2.scheduler.contract import Batch, Change, Scheduler
+from fetchman2.scheduler.failures import failures
+from fetchman2.secrets import showable
 from fetchman2.spider.crawl import Crawl
-from fetchman2.spider.failures import failures, showable
-from fetchman2.spider.result import Result
 from fetchman2.spider.runs import read_counts
 from fetchman2.spider.task import Task
 from fetchman2.web.request import Request

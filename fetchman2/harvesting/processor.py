@@ -8,8 +8,8 @@ from itertools import islice
 from typing import Any
 
 from fetchman2.content import Templates, extract
-from fetchman2.downloader.robots import RobotsRules
 from fetchman2.errors import Refused, RequestError, Retry, Skip, UsageError
+from fetchman2.fetch.robots import Later
 from fetchman2.harvesting import ledger
 from fetchman2.harvesting.filters import Filter, Moment, Patterns, read_moment
 from fetchman2.harvesting.inputs import SkippedLines, gather
@@ -18,11 +18,11 @@ from fetchman2.harvesting.ledger import Ledger, Tally, is_sitemap
 from fetchman2.harvesting.sitemaps import Entry, read_sitemap, require_sitemap
 from fetchman2.processor.base import BaseProcessor
 from fetchman2.spider.crawl import Crawl
-from fetchman2.spider.robots import Later
 from fetchman2.web import urls
 from fetchman2.web.domains import site_of
 from fetchman2.web.request import Request
 from fetchman2.web.response import Response
+from fetchman2.web.robots import RobotsRules
 
 PAGE_PRIORITY = 1  # Above sitemaps, so that the queue stays short.
 USUAL_NAMES = (

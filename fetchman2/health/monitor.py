@@ -10,13 +10,13 @@ from fetchman2.pipeline.contract import pipeItem
 from fetchman2.processor.base import BaseProcessor, Counters
 from fetchman2.processor.usage import FIELDS, current_usage, is_filled
 from fetchman2.scheduler.contract import STATS, Change
-from fetchman2.spider.failures import showable
+from fetchman2.secrets import showable
 from fetchman2.spider.task import Task, current_task
 from fetchman2.web.request import Request
 
 if TYPE_CHECKING:
+    from fetchman2.result import Result
     from fetchman2.spider.crawl import Crawl
-    from fetchman2.spider.result import Result
 
 MAX_FIELDS = 200  # Of one kind. Beyond that, the names are data rather than fields.
 MAX_SAMPLES = 3

@@ -20,15 +20,16 @@ from fetchman2.packing import pack_item, unpack
 from fetchman2.pipeline.chain import REJECTED
 from fetchman2.processor.usage import FIELDS
 from fetchman2.scheduler.contract import STATS, Batch, Change
-from fetchman2.spider.failures import FAILED, Failure, showable
+from fetchman2.scheduler.failures import FAILED, Failure
+from fetchman2.secrets import showable
 from fetchman2.spider.task import Task, current_task
 from fetchman2.web.request import Request, digest
 from fetchman2.web.response import Response
 
 if TYPE_CHECKING:
-    from fetchman2.downloader.sink import Sink
+    from fetchman2.result import Result
     from fetchman2.spider.crawl import Crawl
-    from fetchman2.spider.result import Result
+    from fetchman2.web.sink import Sink
 
 GONE_STATUSES = (404, 410)
 MAX_PROBE_INTERVAL = 32  # Runs.

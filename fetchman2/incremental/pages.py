@@ -10,7 +10,7 @@ import msgspec
 
 from fetchman2.packing import pack, unpack
 from fetchman2.scheduler.contract import KEPT, Scheduler
-from fetchman2.web.headers import is_credential
+from fetchman2.secrets import is_secret
 from fetchman2.web.request import Request
 from fetchman2.web.response import Response
 from fetchman2.web.urls import DeadLink
@@ -74,7 +74,7 @@ def holds_credentials(request: Request) -> bool:
     """Such a request is never kept: by the next run they may have expired."""
     own = request.__dict__
     return bool(request.auth or request.proxy or own.get("cookies")) or any(
-        map(is_credential, own.get("headers", ()))
+        map(is_secret, own.get("headers", ()))
     )
 
 

@@ -4,8 +4,8 @@ from functools import cache
 from importlib.metadata import entry_points
 from typing import Any
 
+from fetchman2.catalog import load
 from fetchman2.errors import UsageError, did_you_mean
-from fetchman2.lazy import load
 
 BUILT_IN = {
     "crawler": "crawler:Crawler",

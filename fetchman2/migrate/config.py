@@ -11,6 +11,7 @@ from fetchman2.errors import UsageError, did_you_mean
 from fetchman2.migrate.blueprints import blueprint_named
 from fetchman2.migrate.expressions import constant
 from fetchman2.migrate.ini import Entry, read_entries
+from fetchman2.secrets import MASK, is_secret
 
 MAIN = "transmogrifier"
 REMOTE = "funnelweb.remote"
@@ -18,7 +19,7 @@ MAX_VALUE = 1024 * 1024
 _REFERENCE = re.compile(r"\$\$|\$\{([^}]*)\}")
 _URL_PASSWORD = re.compile(r"(://[^/:@\s]*:)(?!\$\{)(.*)@")
 _HAS_LOGIN = re.compile(r"(?i)https?://[^/:]*:(?!\d+/)")
-_SECRET_FIELD = re.compile(r"(?im)^([^=\n]*(?:pass|pwd|secret|token)[^=\n]*=\s*)(?!\s|\$\{)(.+)")
+_FIELD = re.compile(r"(?m)^([^=\n]*=\s*)(?!\s|\$\{)(.+)")
 
 
 class Option(NamedTuple):
@@ -197,12 +198,17 @@ class Config:
             yield name, self._without_secrets(name, self._written(section, name)), meaning
 
     def _without_secrets(self, option: str, written: str) -> str:
-        if option == "login_fields":
-            return _SECRET_FIELD.sub(r"\1***", written)
-        resolved = "\n".join(self._values.values())
-        found = [*_URL_PASSWORD.findall(resolved), *_SECRET_FIELD.findall(resolved)]
-        if written and written in (secret for _, secret in found):  # A URL refers to it.
-            return "***"
+        if option == "login_fields":  # As in a recording, all that a login posts is secret.
+            return _FIELD.sub(rf"\1{MASK}", written)
+        hidden = [
+            value
+            for (_, name), resolved in self._values.items()
+            for field, value in _FIELD.findall(resolved)
+            if name == "login_fields" or is_secret(field.strip("= \t"))
+        ]
+        hidden += [found[1] for found in _URL_PASSWORD.findall("\n".join(self._values.values()))]
+        if written and written in hidden:  # A URL or a login refers to it.
+            return MASK
         has_login = option == "target" or _HAS_LOGIN.match(written)
         return _URL_PASSWORD.sub(r"\1***@", written) if has_login else written
 

@@ -10,7 +10,7 @@ from fetchman2.errors import StoreError
 from fetchman2.migrate.cache import INDEX_FILES
 from fetchman2.migrate.items import Item, split
 from fetchman2.packing import pack, unpack
-from fetchman2.pipeline.contract import Record, Store, Written
+from fetchman2.stores.contract import Record, Store, Written
 from fetchman2.web.request import digest
 
 _SCHEMA = """CREATE TABLE IF NOT EXISTS answers (

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
-from fetchman2.downloader.redirects import REDIRECT_STATUSES, next_hop
+from fetchman2.catalog import load
 from fetchman2.errors import FetchmanError, Halt, Refused, RequestError, UsageError
-from fetchman2.lazy import load
 from fetchman2.migrate import markup
 from fetchman2.migrate.cache import CacheStep, CacheWriter, Disk, cache_folder
 from fetchman2.migrate.config import Option
@@ -18,9 +17,11 @@ from fetchman2.migrate.items import HTML_TYPES, Item
 from fetchman2.migrate.links import FOLDER, resolve
 from fetchman2.migrate.step import Step
 from fetchman2.processor.base import BaseProcessor
+from fetchman2.secrets import redact
+from fetchman2.settings import Settings
 from fetchman2.spider.core import SpiderCore
-from fetchman2.spider.settings import Settings
 from fetchman2.web import urls
+from fetchman2.web.redirects import REDIRECT_STATUSES, next_hop
 from fetchman2.web.request import Request, digest
 from fetchman2.web.response import Response
 
@@ -69,7 +70,7 @@ class Crawler(Step):
         others = [urls.join(self.root, line) for line in options.lines("start-urls")]
         for url in others:
             if self.path_of(url) is None:
-                raise options.error("start-urls", f"{urls.redact(url)} is outside crawler:url.")
+                raise options.error("start-urls", f"{redact(url)} is outside crawler:url.")
         self.starts = [start] * (not others or not self.ignores(self.path_of(start) or "")) + others
         self.render = options.flag("render")
         self.settings: dict[str, Any] = {"obey_robots": not options.flag("ignore_robots")}

@@ -12,8 +12,8 @@ from fetchman2.errors import FetchmanError
 from fetchman2.migrate.config import Config, Options
 from fetchman2.migrate.ini import parse_arguments
 from fetchman2.migrate.items import Item
-from fetchman2.spider.failures import showable
-from fetchman2.spider.settings import Settings
+from fetchman2.secrets import showable
+from fetchman2.settings import Settings
 
 log = logging.getLogger("fetchman2")
 MAX_REFERRERS = 5

@@ -12,7 +12,7 @@ from fetchman2.migrate.config import Option, Options
 from fetchman2.migrate.expressions import BUILT_INS, compile_expression, constant
 from fetchman2.migrate.items import Item
 from fetchman2.packing import pack, unpack
-from fetchman2.spider.failures import showable
+from fetchman2.secrets import showable
 
 if TYPE_CHECKING:
     from fetchman2.migrate.migration import Migration

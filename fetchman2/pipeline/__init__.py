@@ -1,1 +1,1 @@
-"""An item's way out: the user's pipelines, the outbox's exporter, and files."""
+"""Before the commit: the chain of pipelines, cleaning, and files that items name."""

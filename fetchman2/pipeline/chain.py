@@ -5,8 +5,9 @@ from typing import Any
 
 from fetchman2.errors import DropItem, UsageError, did_you_mean
 from fetchman2.packing import pack_item
-from fetchman2.pipeline.contract import ItemKey, Passage, Store, current_passage, pipeItem
+from fetchman2.pipeline.contract import ItemKey, Passage, current_passage, pipeItem
 from fetchman2.scheduler.contract import STATS, Batch, Change
+from fetchman2.stores.contract import Store
 
 REJECTED = "rejected"  # The state space of dropped items: key -> [reason, item].
 

@@ -13,7 +13,7 @@ from itemadapter import ItemAdapter
 
 from fetchman2.errors import HttpError, RequestError, Retry, Skip, UsageError
 from fetchman2.pipeline.contract import ItemPipeline
-from fetchman2.web import urls
+from fetchman2.secrets import redact
 from fetchman2.web.filenames import file_name_for
 from fetchman2.web.request import Request
 
@@ -58,7 +58,7 @@ class FilesPipeline(ItemPipeline):
             path, size, checksum = self._obtain(Request(str(link), **self._options))
         except (RequestError, Retry, Skip, UsageError) as error:
             self.crawl.stats.inc_value("files/failed")
-            message = urls.redact(f"The file {str(link)[:200]!r} failed: {error}")
+            message = redact(f"The file {str(link)[:200]!r} failed: {error}")
             self.crawl.report_failure("file", message)
             return result | {"error": str(error)}
         name = str(path.relative_to(self.folder))

@@ -1,6 +1,6 @@
 """The queue, its leases, politeness slots, shared state and outbox: one contract, two back ends."""
 
-from fetchman2.lazy import load
+from fetchman2.catalog import load
 from fetchman2.scheduler.contract import Scheduler
 
 

@@ -32,7 +32,7 @@ from fetchman2.scheduler.contract import (
     require_known_format,
 )
 from fetchman2.scheduler.redis_client import redis_client
-from fetchman2.web.urls import redact
+from fetchman2.secrets import redact
 
 log = logging.getLogger("fetchman2")
 T = TypeVar("T")

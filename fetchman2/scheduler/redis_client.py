@@ -8,7 +8,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from fetchman2.errors import UsageError
-from fetchman2.web.urls import redact
+from fetchman2.secrets import redact
 
 
 def redis_client(url: str, **options: Any) -> redis.Redis:

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from fetchman2.errors import UsageError
 from fetchman2.scheduler.contract import STATS, Batch, Change, Entry
+from fetchman2.secrets import redact
 from fetchman2.web import urls
 from fetchman2.web.request import IDENTITY_FIELDS, MAX_PRIORITY, Request, digest
 
@@ -78,5 +79,5 @@ class Admission:
     def exemplify(self, reason: str, url: str, batch: Batch) -> None:
         if reason not in self._exemplified:
             self._exemplified.add(reason)
-            shown = urls.redact(url[:300]).encode(errors="replace")
+            shown = redact(url[:300]).encode(errors="replace")
             batch.changes.append(Change("add", EXAMPLES, reason, shown))

@@ -11,14 +11,14 @@ from typing import Any, Self
 from fetchman2.downloader.contract import Downloader, downloader_named
 from fetchman2.errors import UsageError
 from fetchman2.pipeline.chain import Chain
-from fetchman2.pipeline.targets import Target, store_for
 from fetchman2.processor.base import BaseProcessor
+from fetchman2.result import Result
 from fetchman2.scheduler import choose_scheduler
 from fetchman2.scheduler.contract import Scheduler
+from fetchman2.settings import Settings
 from fetchman2.spider.crawl import Crawl, spider_id_of
-from fetchman2.spider.result import Result
 from fetchman2.spider.runs import RunChoice, abandon_if_untouched, open_run, require_name
-from fetchman2.spider.settings import Settings
+from fetchman2.stores.targets import Target, store_for
 
 _MODES = ("replay", "common_crawl", "incremental")
 

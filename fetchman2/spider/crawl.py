@@ -8,19 +8,19 @@ from typing import Any
 
 from fetchman2.downloader.contract import Downloader, downloader_named
 from fetchman2.pipeline.chain import Chain
-from fetchman2.pipeline.exporter import Exporter
 from fetchman2.processor.base import BaseProcessor
 from fetchman2.processor.callbacks import Callbacks
+from fetchman2.scheduler.client import Lapsed
 from fetchman2.scheduler.contract import NO_SLOT, STATS, Batch, Change, Run, Scheduler
+from fetchman2.settings import Settings
 from fetchman2.spider.admission import Admission
 from fetchman2.spider.features import feature_hooks, stand_in_downloader
 from fetchman2.spider.hooks import Hooks
-from fetchman2.spider.link import Lapsed
 from fetchman2.spider.seeder import before_any_page
-from fetchman2.spider.settings import Settings
 from fetchman2.spider.task import current_task
 from fetchman2.spider.watchdog import Watchdog
 from fetchman2.spider.worker import Worker
+from fetchman2.stores.exporter import Exporter
 from fetchman2.web.request import Request
 from fetchman2.web.response import Response
 from fetchman2.web.scan import ScanPlan

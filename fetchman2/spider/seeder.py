@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import gevent
 
-from fetchman2.spider.trust import naming
+from fetchman2.fetch.trust import naming
 from fetchman2.web import urls
 from fetchman2.web.request import Request
 

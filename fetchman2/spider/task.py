@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 from gevent import GreenletExit
 
-from fetchman2.downloader.redirects import next_hop
 from fetchman2.errors import (
     Halt,
     HttpError,
@@ -18,13 +17,16 @@ from fetchman2.errors import (
     SchedulerError,
     Skip,
 )
+from fetchman2.fetch.retries import may_pass, may_repeat, next_attempt
+from fetchman2.fetch.robots import Later
 from fetchman2.packing import unpack
 from fetchman2.pipeline.contract import ItemKey
+from fetchman2.scheduler import failures
 from fetchman2.scheduler.contract import STATS, SUSPECT_DEATHS, Batch, Entry, Lease, Permit
-from fetchman2.spider import failures
-from fetchman2.spider.retries import may_pass, may_repeat, next_attempt
-from fetchman2.spider.robots import Later
+from fetchman2.secrets import showable
 from fetchman2.spider.watchdog import Clocked
+from fetchman2.usercode import short_traceback
+from fetchman2.web.redirects import next_hop
 from fetchman2.web.request import Request, digest
 from fetchman2.web.response import Response
 
@@ -226,12 +228,12 @@ class Task(Clocked):
             self.worker.admission.exemplify(kind, request.url, self.batch)
             return self._count(kind)
         if fatal := fatal or self.required:
-            self.crawl.report_failure(kind, f"{request!r} failed: {failures.showable(cause)}")
+            self.crawl.report_failure(kind, f"{request!r} failed: {showable(cause)}")
         self._fail(kind, cause, fatal)
 
     def _fail_in_code(self, error: BaseException) -> None:
         """What the callback yielded before its error is kept, and not repeated on a retry."""
-        trace = failures.short_traceback(error)
+        trace = short_traceback(error)
         self.crawl.report_failure("callback", f"Error while handling {self.request!r}\n{trace}")
         self._fail("callback", f"{type(error).__name__}: {error}", True, trace)
 
@@ -240,7 +242,7 @@ class Task(Clocked):
         request.attempts = request.free_attempts = 0
         request.emitted = tuple({*request.emitted, *map(digest, self.batch.items)})
         failure = failures.Failure(
-            request.method, failures.showable(request.url), kind, failures.showable(cause[:2000]),
+            request.method, showable(request.url), kind, showable(cause[:2000]),
             fatal, self.worker.link.now(), self.lease.permit.slot, request.to_bytes(), trace,
         )  # fmt: skip
         if response is not None:

@@ -11,7 +11,7 @@ from gevent.monkey import get_original
 
 from fetchman2.errors import SchedulerError
 from fetchman2.scheduler.contract import Scheduler
-from fetchman2.spider.settings import Settings
+from fetchman2.settings import Settings
 
 TICK = 0.25
 # Counts processor time only, so it interrupts no system call and clashes with no SIGALRM user.

@@ -12,14 +12,14 @@ import gevent
 from gevent.event import Event
 
 from fetchman2.errors import Halt, SchedulerError, StoreUnavailable
-from fetchman2.pipeline.exporter import Exporter
+from fetchman2.fetch.fetcher import Fetcher
+from fetchman2.scheduler.client import Link
 from fetchman2.scheduler.contract import Grant, Scheduler, export_role
 from fetchman2.spider.admission import Admission
-from fetchman2.spider.fetcher import Fetcher
-from fetchman2.spider.link import Link
 from fetchman2.spider.pool import Pool
 from fetchman2.spider.sampler import RECENT_ITEMS, sample
 from fetchman2.spider.seeder import seed
+from fetchman2.stores.exporter import Exporter
 
 if TYPE_CHECKING:
     from fetchman2.spider.crawl import Crawl

@@ -1,1 +1,1 @@
-"""Outputs that need a library of their own, each imported only when it is chosen."""
+"""After the commit: from the outbox to files, databases and S3."""

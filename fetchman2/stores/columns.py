@@ -12,8 +12,8 @@ from uuid import UUID
 import msgspec
 import sqlalchemy as sa
 
-from fetchman2.pipeline.formats import to_json
 from fetchman2.stores.database import INT64
+from fetchman2.stores.formats import to_json
 
 _KIND_OF_TYPE = {
     str: "text", bool: "boolean", int: "integer", float: "float", Decimal: "decimal",

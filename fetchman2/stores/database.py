@@ -11,8 +11,8 @@ from urllib.parse import parse_qsl
 from gevent import monkey
 
 from fetchman2.errors import UsageError
-from fetchman2.pipeline.contract import Store
-from fetchman2.pipeline.formats import to_json
+from fetchman2.stores.contract import Store
+from fetchman2.stores.formats import to_json
 
 INT64 = range(-(2**63), 2**63)
 EXACT_IN_FLOAT = 2**53  # The largest integer up to which a float holds them all.

@@ -8,8 +8,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from fetchman2.errors import StoreError, UsageError
-from fetchman2.pipeline.journal import require_writable_folder
 from fetchman2.stores.columns import Column, MysqlColumn, SqliteColumn
+from fetchman2.stores.journal import require_writable_folder
 
 TYPES = {  # For a new column of each kind: SQLite's, PostgreSQL's and MySQL's.
     "text": ("TEXT", "TEXT", "LONGTEXT CHARACTER SET utf8mb4"),

@@ -17,9 +17,9 @@ from pymongo import errors
 from pymongo.collection import Collection
 
 from fetchman2.errors import StoreError, StoreUnavailable, UsageError
-from fetchman2.pipeline.contract import Record, Written
-from fetchman2.pipeline.refusals import Refusals, convert_each
+from fetchman2.stores.contract import Record, Written
 from fetchman2.stores.database import INT64, DatabaseStore, key_digest, key_values
+from fetchman2.stores.refusals import Refusals, convert_each
 
 log = logging.getLogger("fetchman2")
 MAX_DOCUMENT = 16 * 2**20

@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fetchman2.packing import pack
-from fetchman2.pipeline.formats import RenderedStore, to_json
-from fetchman2.pipeline.journal import Items
 from fetchman2.stores.database import EXACT_IN_FLOAT, INT64
+from fetchman2.stores.formats import RenderedStore, to_json
+from fetchman2.stores.journal import Items
 
 log = logging.getLogger("fetchman2")
 ROW_GROUP_BYTES = 16 * 2**20

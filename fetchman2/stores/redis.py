@@ -8,11 +8,11 @@ import redis
 
 from fetchman2.errors import StoreError, StoreUnavailable
 from fetchman2.packing import pack, unpack
-from fetchman2.pipeline.contract import Record, Written
-from fetchman2.pipeline.formats import to_json
-from fetchman2.pipeline.refusals import convert_each
 from fetchman2.scheduler.redis_client import redis_client
+from fetchman2.stores.contract import Record, Written
 from fetchman2.stores.database import DatabaseStore, key_values
+from fetchman2.stores.formats import to_json
+from fetchman2.stores.refusals import convert_each
 
 # Consumers may pop from the list, so how far a run has come is counted beside it.
 _APPEND = """

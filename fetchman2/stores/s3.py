@@ -16,11 +16,11 @@ from botocore.config import Config
 
 from fetchman2.errors import StoreError, StoreUnavailable, UsageError
 from fetchman2.packing import pack, unpack
-from fetchman2.pipeline.contract import Record, Store, Written
-from fetchman2.pipeline.journal import JournalStore, in_thread, name_aside, read_spool, spooled
-from fetchman2.pipeline.refusals import convert_each
-from fetchman2.pipeline.targets import file_store_for
+from fetchman2.stores.contract import Record, Store, Written
 from fetchman2.stores.database import sockets_block
+from fetchman2.stores.journal import JournalStore, in_thread, name_aside, read_spool, spooled
+from fetchman2.stores.refusals import convert_each
+from fetchman2.stores.targets import file_store_for
 
 log = logging.getLogger("fetchman2")
 MADE_FROM = "fetchman2-spool"  # The file's metadata: "<run>/<number of items>".

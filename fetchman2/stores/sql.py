@@ -6,13 +6,13 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from fetchman2.catalog import naming_missing_extras
 from fetchman2.errors import StoreError, StoreUnavailable, UsageError
-from fetchman2.lazy import naming_missing_extras
-from fetchman2.pipeline.contract import Record, Written
-from fetchman2.pipeline.refusals import Refusals, convert_each
 from fetchman2.stores.columns import Misfit
+from fetchman2.stores.contract import Record, Written
 from fetchman2.stores.database import DatabaseStore
 from fetchman2.stores.dialects import DIALECTS
+from fetchman2.stores.refusals import Refusals, convert_each
 from fetchman2.stores.table import Row, Table, cause_of, create_table
 
 

@@ -10,8 +10,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from fetchman2.errors import UsageError, did_you_mean
-from fetchman2.pipeline.contract import Record
 from fetchman2.stores.columns import Column, Misfit, kind_of, kind_of_sql
+from fetchman2.stores.contract import Record
 from fetchman2.stores.database import EXACT_IN_FLOAT, key_digest, key_values
 from fetchman2.stores.dialects import Dialect
 

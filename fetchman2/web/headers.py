@@ -6,16 +6,10 @@ from functools import lru_cache
 from typing import Self, TypeVar, overload
 
 from fetchman2.errors import UsageError
+from fetchman2.secrets import MASK, is_secret
 
 _Default = TypeVar("_Default")
 _TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
-_CREDENTIAL = re.compile(r"(?i)auth(?!or(?!iz))|cookie|token|secret|passw|session|csrf|xsrf|key$")
-
-
-@lru_cache(maxsize=1024)
-def is_credential(name: str) -> bool:
-    """Whether a header of this name must stay with its origin and out of recordings."""
-    return _CREDENTIAL.search(name) is not None
 
 
 @lru_cache(maxsize=256)
@@ -102,7 +96,7 @@ class Headers(MutableMapping[str, str]):
 
     def without_credentials(self) -> "Headers":
         twin = Headers()
-        twin._fields = {key: field for key, field in self._fields.items() if not is_credential(key)}
+        twin._fields = {key: field for key, field in self._fields.items() if not is_secret(key)}
         return twin
 
     def __getitem__(self, name: str) -> str:
@@ -124,7 +118,7 @@ class Headers(MutableMapping[str, str]):
         return len(self._fields)
 
     def __repr__(self) -> str:
-        shown = {name: "***" if is_credential(name) else value for name, value in self.items()}
+        shown = {name: MASK if is_secret(name) else value for name, value in self.items()}
         return f"Headers({shown})"
 
 

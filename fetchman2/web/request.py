@@ -11,13 +11,14 @@ import msgspec
 
 from fetchman2.errors import UsageError
 from fetchman2.packing import pack, unpack
+from fetchman2.secrets import redact
 from fetchman2.web import urls
 from fetchman2.web.filenames import destination
 from fetchman2.web.headers import Headers, is_token
 from fetchman2.web.rendering import checked_render
 
 if TYPE_CHECKING:
-    from fetchman2.downloader.sink import Sink
+    from fetchman2.web.sink import Sink
 
 Callback = Callable[..., Any] | str
 Fields = Mapping[str, Any] | Iterable[tuple[str, Any]]
@@ -237,7 +238,7 @@ class Request:
         return request
 
     def __repr__(self) -> str:
-        return f"<{self.method} {urls.redact(self.url)}>"
+        return f"<{self.method} {redact(self.url)}>"
 
 
 def _form_encoded(fields: Fields) -> str:

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from frostwork import encoding as encodings
 
+from fetchman2.catalog import load
 from fetchman2.errors import HttpError, Refused
-from fetchman2.lazy import load
+from fetchman2.secrets import redact
 from fetchman2.web import urls
 from fetchman2.web.headers import Headers
 from fetchman2.web.request import Callback, Request
@@ -203,7 +204,7 @@ class Response:
         return Request(self.nice_join(href), callback=callback, **options)
 
     def __repr__(self) -> str:
-        return f"<{self.status_code} {urls.redact(self.url)}>"
+        return f"<{self.status_code} {redact(self.url)}>"
 
 
 def _href_of(link: Any) -> str | None:

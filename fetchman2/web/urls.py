@@ -7,15 +7,12 @@ from urllib.parse import quote, unquote
 from ada_url import URL, join_url, normalize_url
 
 from fetchman2.errors import UsageError
+from fetchman2.secrets import redact
 
 MAX_URL_LENGTH = 16_384
 WEB_SCHEMES = ("http://", "https://")
 _ESCAPE = re.compile(r"%[0-9a-fA-F]{2}")
 _UNRESERVED = re.compile(r"[A-Za-z0-9._~-]")
-_PASSWORD = re.compile(r"(?<=://)([^/:@\s]*):[^/\s]*@")
-_SECRET_PARAMETER = re.compile(
-    r"(?i)([?&;][\w.-]*(?:password|passwd|secret|token|api_?key|signature)=)[^&#\s]+"
-)
 
 
 class DeadLink(str):
@@ -138,8 +135,3 @@ def canonical(url: str) -> str:
 def _normal_escape(match: re.Match[str]) -> str:
     character = chr(int(match[0][1:], 16))
     return character if _UNRESERVED.match(character) else match[0].upper()
-
-
-def redact(text: str) -> str:
-    """Hide the passwords and tokens of any URLs in a text that is about to be shown."""
-    return _SECRET_PARAMETER.sub(r"\1***", _PASSWORD.sub(r"\1:***@", text))

@@ -15,7 +15,7 @@ from support.services import RedisServer, wait_until
 from support.site import Reply, links
 
 from fetchman2 import BaseProcessor, SpiderCore
-from fetchman2.pipeline.targets import store_for
+from fetchman2.stores.targets import store_for
 
 PAGES = 120
 FILES = ["jsonl", "jsonl.gz", "json", "csv", "parquet"]
@@ -25,7 +25,7 @@ DYING_SPIDER = (
     TREE_SPIDER
     + """
 import os
-from fetchman2.pipeline.targets import store_for
+from fetchman2.stores.targets import store_for
 
 store = store_for(os.environ["TARGET"])
 store.interval = 0.1

@@ -13,7 +13,7 @@ from support.outputs import read, step, write
 from support.site import Reply, links
 
 from fetchman2 import SpiderCore, StoreError, UsageError
-from fetchman2.pipeline.targets import store_for
+from fetchman2.stores.targets import store_for
 
 in_one_folder = settings(
     max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture]

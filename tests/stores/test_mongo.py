@@ -9,7 +9,7 @@ from bson import Decimal128
 from support.outputs import read, records_of, write
 
 from fetchman2 import UsageError
-from fetchman2.pipeline.targets import store_for
+from fetchman2.stores.targets import store_for
 
 pytestmark = pytest.mark.slow
 

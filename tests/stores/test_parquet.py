@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support.outputs import read, write
 
-from fetchman2.pipeline.formats import to_json
+from fetchman2.stores.formats import to_json
 
 
 def test_values_keep_their_types():

@@ -5,7 +5,7 @@ import redis
 from support.outputs import read, records_of, write
 
 from fetchman2 import StoreError
-from fetchman2.pipeline.targets import store_for
+from fetchman2.stores.targets import store_for
 
 
 @pytest.fixture

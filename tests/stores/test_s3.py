@@ -2,7 +2,7 @@ import pytest
 from support.outputs import read, step, write
 
 from fetchman2 import StoreError
-from fetchman2.pipeline.targets import store_for
+from fetchman2.stores.targets import store_for
 
 pytestmark = pytest.mark.slow
 

@@ -13,7 +13,7 @@ from support.databases import query
 from support.outputs import read, records_of, slow, write
 
 from fetchman2 import StoreError, StoreUnavailable, UsageError
-from fetchman2.pipeline.targets import store_for
+from fetchman2.stores.targets import store_for
 
 few = settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
 tables = (f"table_{number}" for number in count())

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from fetchman2 import Record
-from fetchman2.pipeline.targets import store_for
+from fetchman2.stores.targets import store_for
 from support.databases import query
 
 _numbers = count()

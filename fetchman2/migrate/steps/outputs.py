@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
-from fetchman2.lazy import load
+from fetchman2.catalog import load
 from fetchman2.migrate import markup
 from fetchman2.migrate.config import Option
 from fetchman2.migrate.items import (

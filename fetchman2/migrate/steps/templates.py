@@ -9,8 +9,8 @@ from cssselect import SelectorError
 from lxml import etree
 from parsel.csstranslator import css2xpath
 
+from fetchman2.catalog import load
 from fetchman2.errors import FetchmanError
-from fetchman2.lazy import load
 from fetchman2.migrate import markup
 from fetchman2.migrate.items import Item, is_page
 from fetchman2.migrate.markup import Element

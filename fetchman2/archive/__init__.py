@@ -1,0 +1,1 @@
+"""WARC files: reading them, recording a crawl, and replaying it."""

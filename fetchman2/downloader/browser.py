@@ -1,0 +1,265 @@
+"""Renders pages in Chromium. Another downloader fetches the page and all that it asks for.
+
+So a rendered page has the crawl's own proxy, TLS checks, limits and private-address guard.
+"""
+
+import importlib
+import shutil
+import time
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+import gevent
+from gevent.lock import BoundedSemaphore
+from gevent.pool import Group
+
+from fetchman2.downloader.channel import Channel
+from fetchman2.downloader.contract import Downloader, downloader_named
+from fetchman2.errors import DownloadError, FetchmanError, Halt, Refused, Retry
+from fetchman2.fetch.robots import Later
+from fetchman2.web import urls
+from fetchman2.web.cookies import Cookie, cookies_except, merged_cookies
+from fetchman2.web.domains import site_of
+from fetchman2.web.headers import Headers, is_token, wire_form
+from fetchman2.web.redirects import is_redirect
+from fetchman2.web.request import Request
+from fetchman2.web.response import Response
+
+if TYPE_CHECKING:
+    from fetchman2.spider.crawl import Crawl
+
+importlib.import_module("playwright")  # Only the helper process uses it, but its lack shows here.
+
+PROGRAMS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
+PAGES_PER_BROWSER = 500  # Then a fresh one takes over, whatever the old one has leaked.
+STARTING_TIME = 90.0
+PARALLEL_PARTS, MAX_PARTS = 6, 2000  # Of one page: its scripts, styles and calls.
+_HTML = ("text/html", "application/xhtml+xml")
+_OF_THE_TRANSFER = (
+    "content-length",
+    "content-encoding",
+    "transfer-encoding",
+    "content-disposition",
+)
+_OF_THE_PAGE_ALONE = ("accept", "content-type", "cookie", "origin", "range", "referer")
+
+
+class BrowserDownloader:
+    """It renders every HTML page that it is given. Other answers pass as they came."""
+
+    def __init__(
+        self, via: Downloader | str = "curl", *, pages: int = 8, sandbox: bool = True
+    ) -> None:
+        self._via = downloader_named(via) if isinstance(via, str) else via
+        self._free_pages = BoundedSemaphore(pages)
+        self._sandbox = sandbox
+        self._channel: Channel | None = None
+        self._retired: list[Channel] = []
+        self._rendered = 0
+
+    def open(self, crawl: "Crawl") -> None:
+        self._crawl = crawl
+        path = crawl.settings.browser_path
+        # With none on PATH, Playwright looks for the one that `playwright install` fetches.
+        self._path = next(filter(None, map(shutil.which, [path] if path else PROGRAMS)), "")
+        if path and not self._path:
+            raise Halt(f"browser_path: there is no program {path!r}.")
+        if hasattr(self._via, "open"):
+            self._via.open(crawl)
+
+    def download(self, request: Request) -> Response:
+        if not self._free_pages.acquire(timeout=1):
+            raise Later(0.5)  # Requests that need no browser can use its place meanwhile.
+        try:
+            began = time.monotonic()
+            answer = self._via.download(request.replace(url=request.url.partition("#")[0]))
+            if answer.media_type not in _HTML or answer.status_code != 200 or request.sink:
+                return answer
+            left = request.timeout and max(request.timeout - (time.monotonic() - began), 0.001)
+            return _Page(self._crawl, self._via, request, answer).render(self._browser(), left)
+        finally:
+            self._free_pages.release()
+            for channel in [old for old in self._retired if old.is_idle]:
+                if channel in self._retired:
+                    self._retired.remove(channel)
+                    channel.close()
+
+    def _browser(self) -> Channel:
+        self._rendered += 1
+        if self._channel and (self._rendered > PAGES_PER_BROWSER or not self._channel.is_open):
+            self._retired.append(self._channel)
+            self._channel = None
+        if self._channel is None:
+            self._channel, self._rendered = Channel(self._path, str(self._sandbox)), 1
+        return self._channel
+
+    def close(self) -> None:
+        channels, self._channel, self._retired = [self._channel, *self._retired], None, []
+        for channel in filter(None, channels):
+            channel.close()
+        self._via.close()
+
+
+class _Page:
+    def __init__(self, crawl: "Crawl", via: Downloader, request: Request, answer: Response) -> None:
+        self._crawl = crawl
+        self._fetcher = crawl.worker.fetcher
+        self._via = via
+        self._request = request
+        self._answer = answer  # That of the document which the browser shows.
+        self._failure: FetchmanError | None = None  # Of a page that an action led to.
+        self._turns = BoundedSemaphore(PARALLEL_PARTS)
+        self._parts = 0
+        # Those of a Cookie header that the user wrote are in no jar.
+        stored = self._fetcher.jar.header_for(request.url, request.session)
+        self._written_cookies = cookies_except(request.headers.get("Cookie", ""), stored)
+
+    def render(self, channel: Channel, seconds: float | None) -> Response:
+        with channel.job() as (number, inbox):
+            channel.send(number, "render", self._job())
+            # The time that the browser takes to start is not held against the page.
+            first = gevent.with_timeout(STARTING_TIME, inbox.get, timeout_value=None)
+            if first is None:
+                channel.is_open = False
+                raise DownloadError("The browser does not answer")
+            step, fetching = "loading the page", Group()
+            try:
+                with gevent.Timeout(seconds, False):
+                    for kind, *values in chain([first], inbox):
+                        if self._failure:
+                            raise self._failure
+                        if kind == "fetch":
+                            fetching.spawn(self._serve, channel, number, *values)
+                        elif kind == "step":
+                            step = values[0]
+                        elif kind == "done":
+                            return self._response(*values)
+                        elif kind == "unusable":
+                            advice = "Cannot start Chromium. Install it, or set browser_path."
+                            raise Halt(f"{advice} {values[0]}")
+                        else:
+                            raise DownloadError(f"{values[0]} (at: {step})")
+            finally:
+                fetching.kill()
+        # Not a DownloadTimeout, which would count against the host.
+        raise DownloadError(f"Not rendered within {self._request.timeout:g} s (at: {step})")
+
+    def _job(self) -> dict[str, Any]:
+        request = self._request
+        options = request.render if isinstance(request.render, dict) else {}
+        stored = self._fetcher.jar.cookies_for(request.url, request.session, any_path=True)
+        document = self._answer  # It is decoded as it would be without a browser.
+        content_type = f"{document.media_type}; charset={document.encoding}"
+        return {
+            "url": request.url,
+            "user_agent": request.headers.get("User-Agent"),
+            "cookies": list(map(_for_browser, stored)),
+            "document": _for_page(document, content_type),
+            "wait_for": options.get("wait_for"),
+            "actions": options.get("actions", []),
+            "images": options.get("images", False),
+        }
+
+    def _serve(self, channel: Channel, number: int, key: str, *described: Any) -> None:
+        *wanted, is_page = described
+        try:
+            with self._turns:
+                answer = self._fetch(self._part(*wanted))
+        except FetchmanError as error:
+            reason = error.reason if isinstance(error, Refused) else "download"
+            self._crawl.stats.inc_value(f"browser/failed_parts/{reason}")
+            if is_page:
+                self._failure = error
+            return channel.send(number, "answer", key, None)
+        if is_page and not is_redirect(answer):
+            self._answer = answer
+        channel.send(number, "answer", key, _for_page(answer))
+
+    def _fetch(self, part: Request) -> Response:
+        try:
+            return self._via.download(part)
+        except (Retry, DownloadError):  # Or the page would come out with a part missing.
+            if not part.safe_to_repeat:
+                raise
+            return self._via.download(part)
+
+    def _part(self, method: str, url: str, headers: dict[str, str], body: bytes) -> Request:
+        page = self._request
+        self._parts += 1
+        if self._parts > MAX_PARTS:
+            raise Refused("max_parts", f"The page made more than {MAX_PARTS} requests")
+        part = Request(
+            url, body or None, None, headers, method, timeout=page.timeout, max_size=page.max_size
+        )
+        part.headers.pop("Accept-Encoding", None)
+        part.proxy, part.ca_file, part.session = page.proxy, page.ca_file, page.session
+        if urls.origin_of(part.url) == urls.origin_of(page.url):
+            part.may_be_private, part.start = page.may_be_private, page.start
+            for name, value in page.headers.items():
+                if name.lower() not in _OF_THE_PAGE_ALONE:
+                    part.headers.setdefault(name, value)
+            known = self._written_cookies
+        else:
+            part.may_be_private = self._fetcher.trust.may_be_private(part)
+            is_near = site_of(part.url) == site_of(page.url)
+            known = self._fetcher.jar.header_for(part.url, page.session) if is_near else ""
+        if known:
+            part.headers["Cookie"] = merged_cookies(known, part.headers.get("Cookie", ""))
+        return part
+
+    def _response(
+        self, url: str, html: str | None, before: list[Any], after: list[Any]
+    ) -> Response:
+        request, jar = self._request, self._fetcher.jar
+        old, new = ({(c["name"], c["domain"], c["path"]): c for c in cs} for cs in (before, after))
+        for key, cookie in old.items():
+            if key not in new:
+                jar.set(_from_browser(cookie)._replace(expires=1.0), request.session)
+        for key, cookie in new.items():
+            if old.get(key) != cookie:
+                jar.set(_from_browser(cookie), request.session)
+        if html is None:
+            return Response(request, 302, {"Location": url})
+        if len(content := html.encode()) > (request.max_size or len(content)):
+            raise Refused(
+                "max_size", f"The page is larger than max_size ({request.max_size} bytes)"
+            )
+        headers = _without(self._answer.headers, "set-cookie", *_OF_THE_TRANSFER)
+        headers["Content-Type"] = "text/html; charset=utf-8"
+        shown = url if url.startswith(urls.WEB_SCHEMES) else None
+        return Response(request, self._answer.status_code, headers, content, url=shown)
+
+
+def _without(headers: Headers, *names: str) -> Headers:
+    kept = headers.copy()
+    for name in names:
+        kept.pop(name, None)
+    return kept
+
+
+def _for_page(answer: Response, content_type: str | None = None) -> list[Any]:
+    headers = _without(answer.headers, *_OF_THE_TRANSFER)
+    if content_type:
+        headers["Content-Type"] = content_type
+    lines = [wire_form(f"{name}: {value}") for name, value in headers.pairs() if is_token(name)]
+    return [answer.status_code, b"\0".join(lines), answer.content]
+
+
+def _for_browser(cookie: Cookie) -> dict[str, Any]:
+    return {
+        "name": cookie.name,
+        "value": wire_form(cookie.value).decode(errors="replace"),
+        "domain": cookie.domain if cookie.host_only else f".{cookie.domain}",
+        "path": cookie.path,
+        "secure": cookie.secure,
+        "httpOnly": cookie.http_only,
+    }
+
+
+def _from_browser(cookie: dict[str, Any]) -> Cookie:
+    domain = cookie["domain"]
+    return Cookie(
+        cookie["name"], cookie["value"].encode().decode("latin-1"), domain.removeprefix("."),
+        cookie["path"], not domain.startswith("."), cookie["secure"], max(cookie["expires"], 0.0),
+        http_only=cookie["httpOnly"],
+    )  # fmt: skip

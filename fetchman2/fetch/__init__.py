@@ -1,0 +1,1 @@
+"""All that happens around one download: permits, pacing, retries, robots.txt, logins, proxies."""

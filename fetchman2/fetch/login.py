@@ -1,0 +1,360 @@
+"""Runs the processor's `login` once for the fleet: before the crawl, and when it has lapsed.
+
+A login that returns quietly may still have failed, and public pages look logged-in either way.
+So logins count against the limit until there is proof that one has worked.
+"""
+
+import inspect
+import logging
+import re
+import traceback
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import Context, ContextVar
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import gevent
+from gevent.lock import Semaphore
+
+from fetchman2.errors import Halt, Refused, RequestError, SchedulerError, UsageError
+from fetchman2.fetch.pacing import backoff
+from fetchman2.fetch.robots import Later
+from fetchman2.fetch.trust import ANONYMOUS
+from fetchman2.packing import pack, unpack
+from fetchman2.scheduler.client import Link
+from fetchman2.scheduler.contract import STATS, Change, Permit
+from fetchman2.secrets import showable
+from fetchman2.spider.seeder import before_any_page
+from fetchman2.web import urls
+from fetchman2.web.headers import Headers
+from fetchman2.web.redirects import is_redirect, next_hop
+from fetchman2.web.request import Request
+from fetchman2.web.response import Response
+
+if TYPE_CHECKING:
+    from fetchman2.fetch.fetcher import Fetcher
+    from fetchman2.spider.crawl import Crawl
+
+log = logging.getLogger("fetchman2")
+LOGIN = "login"  # The role, and the state space.
+TARGETS = "redirect_targets"  # The state space of the first page to lead to each.
+MAX_LOGINS = 3
+MAX_REMEMBERED = 10_000
+WITNESSES = 4
+MAX_PROBE_BYTES = 8 * 1024 * 1024
+_LOGIN_LIKE = re.compile(r"(?i)[/_-](log[-_]?[io]n|sign[-_]?in|auth|authorize|sso)(\.\w+)?/?$")
+# The answers that `login` or a probe has had so far. Their requests pass unchecked.
+_own_answers: ContextVar[list[Response] | None] = ContextVar("own_answers", default=None)
+
+
+class Account(NamedTuple):
+    """What the fleet knows of one login."""
+
+    attempts: int = 0
+    forgiven: int = 0  # The last attempt that is known to have worked, or that ended a run.
+    is_ready: bool = False
+
+
+class Witness(NamedTuple):
+    """A page that looked logged-in."""
+
+    request: Request
+    attempt: int
+
+
+def logins_for(crawl: "Crawl", link: Link, fetcher: "Fetcher") -> "Logins | None":
+    login = getattr(crawl.processor, "login", None)
+    parameters = inspect.signature(login).parameters if callable(login) else None
+    if parameters is not None:
+        needed = {name for name, p in parameters.items() if p.default is p.empty}
+        if needed <= {"session"}:  # Otherwise it is a callback that happens to have this name.
+            if inspect.isgeneratorfunction(login) or inspect.iscoroutinefunction(login):
+                raise UsageError("login must be a plain method: call self.fetch, and do not yield.")
+            return Logins(crawl, link, fetcher, per_session="session" in parameters)
+    if hasattr(crawl.processor, "logged_out"):
+        raise UsageError("logged_out needs a method login(self) or login(self, session).")
+    return None
+
+
+class Logins:
+    def __init__(self, crawl: "Crawl", link: Link, fetcher: "Fetcher", per_session: bool) -> None:
+        self._processor: Any = crawl.processor
+        self._settings = crawl.settings
+        self._link = link
+        self._fetcher = fetcher
+        self._per_session = per_session
+        self._logged_out: Callable[[Response], Any] = getattr(
+            crawl.processor, "logged_out", lambda response: response.status_code == 401
+        )
+        self._shared: dict[str, bytes] = {}
+        self._adopted: dict[str, bytes] = {}
+        self._lock = Semaphore()
+        self._renewing: str | None = None
+        self._halt: Halt | None = None
+        self._recent = defaultdict[str, deque[Witness]](lambda: deque(maxlen=WITNESSES))
+        self._landings: dict[str, list[Witness]] = {}  # Where each account's login ended.
+        self._private: dict[tuple[str, str], Witness] = {}  # By session and origin.
+
+    def begin(self) -> None:
+        """Log in ahead of the start requests, which may need what it brings."""
+        while not self._per_session and not self._account("").is_ready:
+            try:
+                self._log_in_first("")
+            except Later as later:
+                gevent.sleep(later.delay)
+
+    def admit(self, request: Request, permit: Permit) -> int:
+        """The attempt under which the request is sent; 0 for the login's own, -1 for a probe."""
+        if _own_answers.get() is not None:
+            return 0 if before_any_page.get() else -1
+        name = self._name_of(request)
+        account = self._account(name)
+        if account.is_ready and self._renewing != name and not self._halt:
+            return account.attempts
+        self._link.release(permit, used=False)  # The login needs the slot.
+        self._log_in_first(name)
+        raise Later
+
+    def review(self, response: Response, attempt: int) -> Response:
+        """Pass a good answer on. Otherwise log in, and have the request sent again."""
+        request = response.request
+        if (answers := _own_answers.get()) is not None:
+            answers.append(response)
+            return response
+        name, first = self._name_of(request), request.replace(url=(*request.chain, request.url)[0])
+        page, is_out = f"page/{first.fingerprint().hex()}", self._logged_out(response)
+        if not (is_out or self._leads_to_login(response, page, attempt)):
+            return self._accept(response, name, page, attempt)
+        if is_out and request.chain and response.status_code == 200:
+            # This is the login page. What is to be tried again is the page that led here.
+            self._share(f"form/{_address(response.url)}", True)
+            return Response(request, 302, {"Location": first.url})
+        with self._turn(name, lambda: self._account(name).attempts == attempt) as is_needed:
+            if is_needed:
+                self._renew(first, name, page)
+        raise Later
+
+    def _accept(self, response: Response, name: str, page: str, attempt: int) -> Response:
+        request, account = response.request, self._account(name)
+        # An answer from before the latest login must not undo that login's cookies.
+        if account.attempts == attempt:
+            cookies = response.headers.getall("set-cookie")
+            self._fetcher.jar.receive(response.url, cookies, request.session)
+        if len(self._recent) > MAX_REMEMBERED:
+            self._recent.clear()
+        self._recent[request.session].extendleft(_witnesses([response], attempt))
+        if page in self._shared and not is_redirect(response):  # It was logged out, and is not now.
+            self._share(page, None)
+            self._note_proof(name, attempt)
+        return response
+
+    def _note_proof(self, name: str, attempt: int) -> None:
+        self._share(f"worked/{name}", max(attempt, self._value(f"worked/{name}", 0)))
+
+    def _renew(self, request: Request, name: str, page: str) -> None:
+        """Log in again, unless it is the page that is at fault."""
+        attempts, first_seen = self._account(name).attempts, self._value(page, None)
+        private = self._private.get((request.session, urls.origin_of(request.url)))
+        witnesses = [private] if private else []
+        if first_seen is not None:  # A login has not helped it.
+            witnesses += [*self._landings.get(name, ()), *self._recent[request.session]]
+        has_stopped_a_run = first_seen is not None and attempts - first_seen >= 2 * MAX_LOGINS - 1
+        if self._is_logged_in(witnesses, name) or (has_stopped_a_run and self._left(name) <= 0):
+            self._share(page, None)
+            raise Refused("logged_out", "It looks logged out, and no login helps")
+        self._share(page, first_seen or attempts)
+        self._log_in(name, f"{request!r} still looks logged out")
+
+    def _is_logged_in(self, witnesses: list[Witness], name: str) -> bool:
+        """Whether a page that strangers cannot see is still shown to us."""
+        for witness in witnesses:
+            page = witness.request
+            if self._probe(Request(page.url, session=ANONYMOUS, downloader=page.downloader)):
+                self._note_proof(name, witness.attempt)
+                if self._probe(page) is not False:
+                    return False
+                self._private[page.session, urls.origin_of(page.url)] = witness
+                self._note_proof(name, self._account(name).attempts)
+                return True
+        return False
+
+    def _probe(self, request: Request) -> bool | None:
+        """Whether any answer on the way looks logged out; None if no answer came."""
+        answers: list[Response] = []
+        try:
+            _apart(answers, self._fetcher.fetch, request.replace(max_size=MAX_PROBE_BYTES))
+        except RequestError:
+            return any(map(self._logged_out, answers)) or None
+        return any(map(self._logged_out, answers))
+
+    def _leads_to_login(self, response: Response, page: str, attempt: int) -> bool:
+        """Look behind a likely redirect now: once queued, all but the first would be duplicates."""
+        request = response.request
+        hop = next_hop(request, response, self._settings.max_redirects)
+        if hop is None or hop.method != "GET":
+            return False
+        address, name = _address(hop.url), self._name_of(request)
+        is_known = (key := f"form/{address}") in self._shared
+        if is_known and page not in self._shared:  # After a login it is looked at afresh.
+            return True
+        is_likely = is_known or _LOGIN_LIKE.search(address)
+        is_home = address.count("/") == 3 and address.endswith("/")  # It has been seen already.
+        if not (is_likely or is_home) and self._is_first_to(address, page):
+            return False
+        # Without its query, so that the visit cannot spend a one-time link.
+        look = Request(address, session=request.session)
+        verdict = self._probe(look) if self._processor.allows(look) else None
+        if verdict is None:  # It is out of reach, so its URL is all there is to go by.
+            verdict = is_known or bool(is_likely and self._logged_out(Response(look)))
+        if self._account(name).attempts != attempt:
+            return True  # A login came between, so the answer tells nothing.
+        self._share(key, verdict or None)
+        return verdict
+
+    def _is_first_to(self, address: str, page: str) -> bool:
+        self._link.batch.changes.append(Change("add", TARGETS, address, page.encode()))
+        self._link.sync()
+        return self._link.scheduler.get(TARGETS, address) == page.encode()
+
+    def _log_in_first(self, name: str) -> None:
+        with self._turn(name, lambda: not self._account(name).is_ready) as is_needed:
+            if is_needed:
+                self._log_in(name, "an earlier attempt was cut short")
+
+    @contextmanager
+    def _turn(self, name: str, is_needed: Callable[[], bool]) -> Iterator[bool]:
+        """Be the only one in the fleet who may log in."""
+        link = self._link
+        with self._lock:
+            if self._halt:
+                raise self._halt
+            if not is_needed():
+                yield False
+                return
+            self._renewing = name
+            try:
+                link.sync()  # A resignation must not share an exchange with the next claim.
+                link.hold(LOGIN)
+                if link.grant.status == "stopped":
+                    raise Later(0.25)
+                yield is_needed()
+            except Halt as halt:
+                self._halt = halt  # The role is kept, so that no other worker tries meanwhile.
+                raise
+            finally:
+                self._renewing = None
+                if not self._halt and LOGIN in link.roles:
+                    link.resign(LOGIN)
+
+    def _left(self, name: str) -> int:
+        account = self._account(name)
+        since = max(account.forgiven, self._value(f"worked/{name}", 0))
+        return MAX_LOGINS - (account.attempts - since)
+
+    def _log_in(self, name: str, why: str) -> None:
+        failures = 0
+        while self._left(name) > 0:
+            if failures:
+                log.warning("The login failed, and is tried again: %s", why)
+                gevent.sleep(backoff(failures - 1, self._settings))
+            account = self._account(name)
+            account = Account(account.attempts + 1, account.forgiven)
+            self._share(f"account/{name}", list(account))
+            self._link.batch.counts[STATS, "logins"] += 1
+            self._link.sync()  # It counts even if this worker dies of it.
+            if (failure := self._attempt(name, account.attempts)) is None:
+                return self._share(f"account/{name}", list(account._replace(is_ready=True)))
+            why, failures = failure, failures + 1
+        attempts = self._account(name).attempts
+        self._share(f"account/{name}", list(Account(attempts, attempts)))
+        raise Halt(
+            f"The login{f' of session {name!r}' if name else ''} failed {MAX_LOGINS} times in a "
+            f"row, so the crawl stops before the account is locked. The last time: {why}"
+        )
+
+    def _attempt(self, name: str, number: int) -> str | None:
+        """Why it failed, or None."""
+        processor, answers = self._processor, list[Response]()
+        before = Headers(processor.headers)
+
+        def log_in() -> Any:
+            before_any_page.set(True)
+            return processor.login(session=name) if self._per_session else processor.login()
+
+        try:
+            verdict = _apart(answers, log_in)
+            if not isinstance(verdict, bool) and answers and self._logged_out(answers[-1]):
+                return f"its last answer, {answers[-1]!r}, looks logged out"
+            for answer in answers[:-1]:
+                if answer.status_code == 200 and self._logged_out(answer):
+                    self._share(f"form/{_address(answer.url)}", True)
+            after = Headers(processor.headers)
+        except (Halt, SchedulerError):
+            raise
+        except RequestError as error:
+            return showable(str(error))
+        except Exception as error:
+            # No traceback: it would quote the line with the password.
+            line = [f for f in traceback.extract_tb(error.__traceback__) if f.name == "login"][-1:]
+            where = "".join(f" ({frame.filename}, line {frame.lineno})" for frame in line)
+            return showable(f"{type(error).__name__}: {error}{where}")
+        if verdict is False:
+            return "it returned False"
+        for header in {*before, *after}:
+            if before.get(header) != after.get(header):
+                self._share(f"header/{header}", after.getall(header))
+                self._adopted[f"header/{header}"] = pack(after.getall(header))
+        self._landings[name] = _witnesses(answers[-1:], number)
+        return None
+
+    def _name_of(self, request: Request) -> str:
+        return request.session if self._per_session else ""
+
+    def _account(self, name: str) -> Account:
+        if LOGIN in self._link.stale:
+            self._shared = self._link.reload(LOGIN)
+            self._adopt_headers()
+        return Account(*self._value(f"account/{name}", ()))
+
+    def _adopt_headers(self) -> None:
+        """Take on the headers that another worker's login has set, each value once."""
+        for key, stored in self._shared.items():
+            if key.startswith("header/") and self._adopted.get(key) != stored:
+                self._adopted[key] = stored
+                header, headers = key.removeprefix("header/"), Headers(self._processor.headers)
+                headers.pop(header, None)
+                for value in unpack(stored):
+                    headers.add(header, value)
+                self._processor.headers = dict(headers)
+
+    def _value(self, key: str, default: Any) -> Any:
+        return unpack(self._shared[key]) if key in self._shared else default
+
+    def _share(self, key: str, value: Any) -> None:
+        stored = None if value is None else pack(value)
+        if stored != self._shared.pop(key, None):
+            self._link.share(LOGIN, key, stored)
+        if stored is not None:
+            self._shared[key] = stored
+
+
+def _apart(answers: list[Response], function: Any, *arguments: Any) -> Any:
+    """Call it as part of no task, and collect the answers that it gets."""
+    context = Context()
+    context.run(_own_answers.set, answers)
+    return context.run(function, *arguments)
+
+
+def _address(url: str) -> str:
+    return re.split("[?#;]", url)[0]
+
+
+def _witnesses(answers: list[Response], attempt: int) -> list[Witness]:
+    """Those that can be asked for again without harm or great cost."""
+    return [
+        Witness(answer.request.replace(start=False), attempt)
+        for answer in answers
+        if answer.status_code == 200 and answer.request.method == "GET"
+        if not (answer.request.save_to or answer.request.render)
+    ]

@@ -1,0 +1,38 @@
+"""Retry policy, the same for queued requests and for `self.fetch`."""
+
+from fetchman2.errors import DownloadError, FetchmanError, HttpError, Retry
+from fetchman2.fetch.pacing import RETRY_STATUSES, backoff, retry_after
+from fetchman2.settings import Settings
+from fetchman2.web.request import Request
+
+MAX_FREE_ATTEMPTS = 10
+_NOT_ACTED_ON = (408, 425, 429)  # So even a POST may go again.
+
+
+def may_pass(error: FetchmanError) -> bool:
+    """Whether this is a kind of failure that another attempt could avoid."""
+    if isinstance(error, HttpError):
+        return error.status_code in RETRY_STATUSES or error.response.throttled
+    return isinstance(error, Retry) or (isinstance(error, DownloadError) and not error.permanent)
+
+
+def may_repeat(request: Request, error: FetchmanError) -> bool:
+    if isinstance(error, HttpError):
+        return request.safe_to_repeat or error.status_code in _NOT_ACTED_ON
+    return request.safe_to_repeat or not (isinstance(error, DownloadError) and error.sent)
+
+
+def next_attempt(request: Request, error: FetchmanError, settings: Settings) -> float | None:
+    """Count the attempt on the request and return the seconds until the next; None: give up."""
+    if not (may_pass(error) and may_repeat(request, error)):
+        return None
+    # With Retry-After the whole slot waits, and the page is not at fault.
+    asked_to_wait = isinstance(error, HttpError) and retry_after(error.response) is not None
+    is_free = asked_to_wait or (isinstance(error, Retry) and error.free)
+    if is_free and request.free_attempts < MAX_FREE_ATTEMPTS:
+        request.free_attempts += 1
+        return 0.0
+    if request.attempts >= settings.retries:
+        return None
+    request.attempts += 1
+    return backoff(request.attempts - 1, settings)

@@ -1,0 +1,104 @@
+"""What a run came to, over all its workers and resumptions."""
+
+from typing import Any
+
+from fetchman2.fetch.fetcher import ANSWERS, REFUSALS
+from fetchman2.scheduler.contract import Run, Scheduler
+from fetchman2.spider.admission import EXAMPLES
+from fetchman2.spider.runs import read_counts
+
+# Every request that was yielded ends under exactly one of these, or under "skipped/...".
+OUTCOMES = (
+    "done", "redirected", "duplicate", "out_of_scope", "robots", "too_deep", "bad_link",
+    "url_too_long", "failed", "waiting",
+)  # fmt: skip
+_WHY_NOT_FETCHED = {
+    "out_of_scope": "outside allowed_domains",
+    "robots": "disallowed by robots.txt",
+    "too_deep": "beyond max_depth",
+    "bad_link": "no http(s) link",
+    "url_too_long": "too long",
+}
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+class Result(dict[str, int]):
+    """The run's counters, where an absent one is 0, and its verdict."""
+
+    def __init__(self, scheduler: Scheduler, run: Run) -> None:
+        super().__init__(read_counts(scheduler))
+        overview = scheduler.overview()
+        if waiting := overview.waiting + overview.leased:
+            self["waiting"] = waiting
+        self.run_id = run.id
+        self.finished = run.status == "finished"
+        self.seconds = 0.0
+        self.examples = {reason: url.decode() for reason, url in scheduler.scan(EXAMPLES)}
+        self.problems: list[str] = []  # Each one makes the exit status 1.
+        self.notes: list[str] = []
+        if self["fatal"]:
+            self.problems.append(f"The crawl is incomplete by {counted(self['fatal'], 'failure')}.")
+        if self["items_rejected"]:
+            self.problems.append(f"A store refused {self['items_rejected']:,} items.")
+        for host, refusals in read_counts(scheduler, REFUSALS).items():
+            answers = int(scheduler.get(ANSWERS, host) or 0)
+            # Refusals that retries overcame lost nothing.
+            if self["failed"] and refusals >= 3 and refusals * 2 > answers:
+                self.problems.append(f"{host} refused {refusals:,} of {answers:,} requests.")
+
+    def __missing__(self, key: str) -> int:
+        return 0
+
+    def get_value(self, key: str, default: Any = None) -> Any:
+        return self.get(key, default)
+
+    @property
+    def exit_code(self) -> int:
+        return 130 if not self.finished else 1 if self.problems else 0
+
+    def under(self, prefix: str) -> dict[str, int]:
+        return {k.removeprefix(prefix): count for k, count in self.items() if k.startswith(prefix)}
+
+    def outcomes(self) -> dict[str, int]:
+        skipped = {f"skipped ({reason})": n for reason, n in self.under("skipped/").items()}
+        return {outcome: self[outcome] for outcome in OUTCOMES if self[outcome]} | skipped
+
+    def why_no_items(self) -> str:
+        if self["items_dropped"]:
+            return f"the pipelines dropped all {self['items_dropped']:,}."
+        if not self.outcomes():
+            return "the processor has no start requests."
+        pages = counted(self["done"], "page")
+        reasons = [f"callbacks yielded none from {pages}"] if self["done"] else []
+        reasons += [f"{n:,} failed ({kind})" for kind, n in self.under("failed/").items()]
+        reasons += [f"{n:,} skipped ({reason})" for reason, n in self.under("skipped/").items()]
+        reasons += [
+            f"{self[reason]:,} {why}, such as {self.examples.get(reason, '?')}"
+            for reason, why in _WHY_NOT_FETCHED.items()
+            if self[reason]
+        ]
+        return "; ".join(reasons or ["no page was fetched"]) + "."
+
+    def summary(self) -> str:
+        outcomes = self.outcomes()
+        lines = [
+            f"Run {self.run_id} {'finished' if self.finished else 'stopped'}: "
+            f"{counted(self['items'], 'item')} from {counted(self['done'], 'page')} "
+            f"in {self.seconds:.1f} s.",
+            f"{counted(sum(outcomes.values()), 'request')}: "
+            + (
+                ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in outcomes.items())
+                or "none"
+            ),
+        ]
+        if self["failed"]:
+            kinds = ", ".join(f"{n:,} {kind}" for kind, n in self.under("failed/").items())
+            lines.append(f"Failures: {kinds}")
+        if self["items_dropped"]:
+            lines.append(f"Items dropped by pipelines: {self['items_dropped']:,}")
+        if self.finished and not self["items"]:
+            lines.append(f"No item came out: {self.why_no_items()}")
+        return "\n".join(lines + self.notes + self.problems)

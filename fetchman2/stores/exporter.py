@@ -1,0 +1,118 @@
+"""Moves items from the outbox to one store, and records how far it has come."""
+
+import logging
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import gevent
+from gevent.threadpool import ThreadPool
+
+from fetchman2.errors import FetchmanError, StoreError, StoreUnavailable
+from fetchman2.packing import unpack
+from fetchman2.pipeline.chain import reject
+from fetchman2.scheduler.contract import STATS, Batch, Delivery, Scheduler
+from fetchman2.secrets import redact
+from fetchman2.stores.contract import Record, Store
+from fetchman2.stores.journal import in_thread
+
+log = logging.getLogger("fetchman2")
+T = TypeVar("T")
+BATCH_SIZE = 1000
+
+
+class Exporter:
+    def __init__(self, store: Store, target: int, patience: float) -> None:
+        self.store = store
+        self.target = target
+        self.position = 0
+        self.patience = patience  # Seconds to wait for a store that is down.
+        self._thread = ThreadPool(1) if store.blocking else None
+        self._due_at = 0.0
+
+    def is_due(self, outbox_end: int) -> bool:
+        """Whether a batch is full, or its items have waited long enough."""
+        backlog, now = outbox_end - self.position, time.monotonic()
+        if is_due := backlog >= BATCH_SIZE or (backlog > 0 and now >= self._due_at):
+            self._due_at = now + self.store.interval
+        return is_due
+
+    def export(self, scheduler: Scheduler, worker: str, run_id: str, *, seal: bool = False) -> None:
+        """Write all that waits. With `seal`, also make the output whole and record that."""
+        down_since = None
+        while True:
+            try:
+                while self._export_some(scheduler, worker, run_id, seal):
+                    down_since = None
+                return
+            except StoreUnavailable as error:
+                if down_since is None:
+                    down_since = time.monotonic()
+                    log.warning("%s. Waiting for it; no item is lost.", error)
+                if (waited := time.monotonic() - down_since) >= self.patience:
+                    raise
+                gevent.sleep(min(0.1 + waited / 4, 5))
+
+    def _export_some(self, scheduler: Scheduler, worker: str, run_id: str, seal: bool) -> bool:
+        """Returns whether there is more to do."""
+        try:
+            with self.store.exclusive():
+                delivery = scheduler.read_outbox(worker, self.target, BATCH_SIZE)
+                # Once the run has finished, another worker may have had the store forget it.
+                if delivery is None or (not delivery.items and _is_finished(scheduler)):
+                    return False
+                batch, position = Batch(), delivery.position
+                checkpoint = self.call(self.store.prepare, delivery.checkpoint)
+                more = checkpoint != delivery.checkpoint  # A fresh start is recorded first.
+                if not more:
+                    checkpoint = self._write(delivery, run_id, batch)
+                    position += len(delivery.items)
+                    more = len(delivery.items) == BATCH_SIZE
+                if sealed := seal and not more:
+                    self.call(self.store.publish)
+                if not scheduler.advance(worker, self.target, position, checkpoint, sealed, batch):
+                    return False
+        except OSError as error:
+            raise StoreError(f"Cannot write {self.store.name}: {error.strerror or error}") from None
+        self.position = position
+        return more
+
+    def _write(self, delivery: Delivery, run_id: str, batch: Batch) -> bytes:
+        records = [
+            Record(f"{run_id}:{key}", item)
+            for key, only, item in map(unpack, delivery.items)
+            if only is None or self.target in only
+        ]
+        if not records:
+            return delivery.checkpoint
+        written = self.call(self.store.write, records, delivery.checkpoint)
+        for record, reason in written.rejected:
+            log.error("%s refused an item: %s", self.store.name, reason)
+            reject(
+                batch, f"{record.key}:{self.target}", record.item, f"{self.store.name}: {reason}"
+            )
+            batch.counts[STATS, "items_rejected"] += 1
+        return written.checkpoint
+
+    def call(self, method: Callable[..., T], *arguments: Any) -> T:
+        """Call one of the store's methods, in its thread if it blocks."""
+        try:
+            if self._thread is None:
+                return method(*arguments)
+            return in_thread(method, *arguments, pool=self._thread)
+        except FetchmanError:
+            raise
+        except Exception as error:
+            cause = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
+            raise StoreError(f"Cannot write {self.store.name}: {redact(cause)}") from error
+
+    def close(self) -> None:
+        try:
+            self.call(self.store.close)
+        finally:
+            if self._thread is not None:
+                self._thread.kill()
+
+
+def _is_finished(scheduler: Scheduler) -> bool:
+    return (run := scheduler.run()) is None or run.status == "finished"

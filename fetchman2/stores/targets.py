@@ -1,0 +1,66 @@
+"""From `-o TARGET` to a store."""
+
+import os
+from collections.abc import Sequence
+
+from fetchman2.catalog import load
+from fetchman2.errors import UsageError
+from fetchman2.secrets import redact
+from fetchman2.stores.contract import Store
+from fetchman2.stores.formats import StdoutStore
+
+Target = Store | str | os.PathLike[str]
+
+FILE_OF_ENDING = {
+    f"{ending}{zipped}": f"fetchman2.stores.formats:{store}"
+    for ending, store in {
+        ".jsonl": "JsonLinesStore",
+        ".json": "JsonStore",
+        ".csv": "CsvStore",
+    }.items()
+    for zipped in ("", ".gz")
+} | {".parquet": "fetchman2.stores.parquet:ParquetStore"}
+SQLITE_ENDINGS = (".db", ".sqlite", ".sqlite3")
+DATABASE_OF_SCHEME = {
+    scheme: f"fetchman2.stores.{store}"
+    for store, schemes in {
+        "sql:SqlStore": ["sqlite", "postgresql", "postgres", "mysql", "mariadb"],
+        "mongo:MongoStore": ["mongodb"],
+        "redis:RedisStore": ["redis", "rediss"],
+    }.items()
+    for scheme in schemes
+}
+
+
+def store_for(target: Target, *, table: str = "items", key: Sequence[str] = ()) -> Store:
+    """`table` and `key` are defaults for a database whose URL does not give its own."""
+    if isinstance(target, Store):
+        return target
+    text: str = os.fspath(target)
+    scheme, is_url, _ = text.lower().partition("://")
+    store: Store
+    if text == "-":
+        store = StdoutStore()
+    elif not is_url and scheme.partition("?")[0].endswith(SQLITE_ENDINGS):
+        store = load(DATABASE_OF_SCHEME["sqlite"])(text, table, key)
+    elif not is_url:
+        store = file_store_for(text)
+    elif scheme == "s3":
+        store = load("fetchman2.stores.s3:S3Store")(text)
+    elif path := DATABASE_OF_SCHEME.get(scheme.partition("+")[0]):
+        store = load(path)(text, table, key)
+    else:
+        raise _unknown(text, [f"{scheme}://" for scheme in (*DATABASE_OF_SCHEME, "s3")])
+    return store
+
+
+def file_store_for(name: str) -> Store:
+    for ending, path in FILE_OF_ENDING.items():
+        if name.lower().endswith(ending):
+            store: Store = load(path)(name)
+            return store
+    raise _unknown(name, [*FILE_OF_ENDING, *([] if "://" in name else [*SQLITE_ENDINGS, "-"])])
+
+
+def _unknown(target: str, known: list[str]) -> UsageError:
+    return UsageError(f"Cannot tell what output {redact(target)!r} is. Use {' '.join(known)}")

@@ -1,0 +1,109 @@
+"""From a body to text and a tree."""
+
+import codecs
+import re
+
+import pytest
+from support.odd import outcome
+from support.site import Reply
+
+from fetchman2 import Refused, Request, Response
+
+
+def html(body, charset=None):
+    return Reply(body, headers={"Content-Type": f"text/html; charset={charset}"} if charset else {})
+
+
+@pytest.mark.parametrize(
+    ("body", "charset", "text"),
+    [
+        (codecs.BOM_UTF8 + "<p>Привет".encode(), "cp1251", "Привет"),
+        ("<p>Привет".encode("utf-16"), "cp1251", "Привет"),
+        ('<meta charset="utf-8"><p>Привет'.encode("cp1251"), "cp1251", "Привет"),
+        ('<meta charset="koi8-r"><p>Привет'.encode("koi8-r"), "no-such-charset", "Привет"),
+        (b"<p>\x93caf\xe9\x94", '"ISO-8859-1"', "“café”"),
+        ("<p>镕𠀀".encode("gb18030") + b"\x80", "gb2312", "镕𠀀€"),
+        (
+            b'<meta httpequiv="ContentType" content="text/html; charset=gbk"><p>'
+            + "中华人民共和国".encode("gbk"),
+            None,
+            "中华人民共和国",
+        ),
+    ],
+)
+def test_pages_are_decoded_as_browsers_do(site, body, charset, text):
+    site.pages["/"] = html(body, charset)
+    page = outcome(site.url)
+    assert page.css("p::text").get() == page.css("p").xpath("text()").get() == text
+    assert page.text.endswith(text) and page.text.startswith("<")
+
+
+@pytest.mark.parametrize(
+    "obstacle",
+    [b"\0", b"x" * 21_000_000, b"</body></html>", b"</html>\n<!-- c -->", b"<div>" * 2000],
+    ids=["NUL", "21 MB of text", "early end", "comment after the end", "deep"],
+)
+def test_the_rest_of_a_page_is_not_dropped(site, obstacle):
+    site.pages["/"] = b"<html><body><p>first</p>" + obstacle + b"<p>last</p>"
+    page = outcome(site.url)
+    assert (
+        page.css("p::text").getall() == page.css("p").xpath("text()").getall() == ["first", "last"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("kind", "body", "read"),
+    [
+        ("text/html", "<div>" * 100_000, lambda page: page.css("div")),
+        ("text/xml", "<a>" * 100_000, lambda page: page.css("a")),
+        ("application/json", "[" * 100_000, lambda page: page.json()),
+    ],
+    ids=["html", "xml", "json"],
+)
+def test_nesting_past_the_limit_is_a_named_failure(site, kind, body, read):
+    site.pages["/"] = Reply(body, headers={"Content-Type": kind})
+    with pytest.raises(Refused) as refusal:
+        read(outcome(site.url))
+    assert refusal.value.reason == "max_nesting"
+
+
+def test_xml_entities_read_no_file(site, tmp_path):
+    (tmp_path / "own.txt").write_text("private")
+    body = f'<!DOCTYPE a [<!ENTITY e SYSTEM "file://{tmp_path}/own.txt">]><a>text&e;</a>'
+    site.pages["/"] = Reply(body, headers={"Content-Type": "text/xml"})
+    assert outcome(site.url).xpath("string(/a)").get() == "text"
+
+
+def test_encoding_conformance(data):
+    from frostwork.encoding import resolve_label
+
+    cases = [
+        found.groups()
+        for path in sorted((data / "conformance/encoding/html5lib").glob("*.dat"))
+        for found in re.finditer(rb"(?s)#data\n(.*?)\n#encoding\n(\S+)", path.read_bytes())
+    ]
+    assert len(cases) == 82
+    wrong = []
+    for content, label in cases:
+        got, expected = (
+            Response(Request("http://a.example/"), content=content).encoding,
+            resolve_label(label.decode()),
+        )
+        # With nothing declared, UTF-8 stands in for windows-1252. For ASCII they are the same.
+        if got != expected and (got, expected, content.isascii()) != (
+            "UTF-8",
+            "windows-1252",
+            True,
+        ):
+            wrong.append(content.removeprefix(b"<!DOCTYPE HTML>\n").decode())
+    assert sorted(wrong) == sorted(FROSTWORK_GETS_WRONG)
+
+
+FROSTWORK_GETS_WRONG = [
+    '<meta http-equiv="Content-Type " content="text/html; charset=iso8859-2">',
+    '<meta content="text/html; charset=iso8859-2" http-equiv="Content-Type ">',
+    """<script>document.write('<meta charset="iso8859-2">')</script>""",
+    '<script type="text/plain"><meta charset="iso8859-2"></script>',
+    '<style type="text/plain"><meta charset="iso8859-2"></style>',
+    "<meta charset=euc-jp",
+]

@@ -1,0 +1,35 @@
+"""Requests and headers as data. Nothing is sent."""
+
+import re
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fetchman2 import Request, UsageError
+from fetchman2.web.headers import Headers
+
+values = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.text() | st.binary() | st.dates(),
+    lambda inner: st.lists(inner) | st.tuples(inner) | st.dictionaries(st.text(), inner),
+    max_leaves=5,
+)
+
+
+@settings(max_examples=25)
+@given(st.dictionaries(st.text(), values, max_size=3), st.binary(), st.integers(-9, 9))
+def test_a_request_comes_back_from_the_queue_as_it_went_in(meta, body, priority):
+    request = Request(
+        "http://u:p@a.example/", body, headers={"X-A": "1"}, meta=meta, priority=priority,
+        render={"actions": [("click", "a")]},
+    )  # fmt: skip
+    stored = Request.from_bytes(request.to_bytes())
+    assert (vars(stored), stored.fingerprint()) == (vars(request), request.fingerprint())
+
+
+@given(st.text(), st.text())
+def test_no_header_can_start_another(name, value):
+    try:
+        ((name, value),) = Headers({name: value}).pairs()
+    except UsageError:
+        return
+    assert ":" not in name and not re.search("[\r\n\0]", name + value)
