@@ -56,7 +56,11 @@ class _Session(requests.Session):
 
 
 def _public_only(pool: Any) -> type:
-    """DNS may answer differently the second time, so the connection itself is checked too."""
+    """DNS may answer differently the second time, so the connection itself is checked too.
+
+    `_new_conn` is private to urllib3, which has no public step between connecting and the TLS
+    handshake. tests/downloader/test_processes.py fails if urllib3 stops calling it.
+    """
 
     class Connection(pool.ConnectionCls):  # type: ignore[misc]
         def _new_conn(self) -> Any:

@@ -110,6 +110,22 @@ def test_any_requests_auth_and_adapter_work_and_the_auth_stays_at_home(site, mak
     assert not any(hit.headers["Authorization"] for hit in other.hits)
 
 
+def test_urllib3_still_connects_through_the_private_method_that_guards_it(python, site, secure):
+    source = """
+        import sys
+        from fetchman2 import Refused
+        from fetchman2.downloader.grequests import _public_only, urllib3
+        for url in map(urllib3.util.parse_url, sys.argv[1:]):
+            pool = _public_only(urllib3.poolmanager.pool_classes_by_scheme[url.scheme])
+            try:
+                pool(url.host, url.port, retries=False).request("GET", "/")
+            except Refused as refusal:
+                print(refusal.reason)
+    """
+    assert python(source, site.url, secure.url) == ["private_address"] * 2
+    assert site.hits == []
+
+
 def test_impersonation_changes_the_handshake_and_the_name(python, secure):
     source = OUTCOMES + textwrap.dedent("""
         for name in ("curl", "impersonate"):
