@@ -4,20 +4,32 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 from urllib.parse import urlencode
 
 from fetchman2.errors import UsageError, did_you_mean
 from fetchman2.web import urls
 from fetchman2.web.request import Request, digest
-from fetchman2.web.response import Response
 
 _CONTROLS = "//*[self::input or self::select or self::textarea or self::button]"
 _IS_DISABLED = "boolean(@disabled | ancestor::fieldset[@disabled] | parent::optgroup[@disabled])"
 
 
+class Page(Protocol):
+    """What a form needs of the response that holds it."""
+
+    url: str
+    request: Request
+
+    @property
+    def selector(self) -> Any: ...
+    @property
+    def reply_codec(self) -> str: ...
+    def nice_join(self, href: str | None) -> str: ...
+
+
 def submission(
-    page: Response,
+    page: Page,
     data: Mapping[str, Any],
     css: str | None,
     click: str | bool,
@@ -62,7 +74,7 @@ def submission(
     return Request(url, data=body, headers=headers, **options)
 
 
-def _choose(page: Response, names: set[str], css: str | None) -> tuple[Any, list[Any]]:
+def _choose(page: Page, names: set[str], css: str | None) -> tuple[Any, list[Any]]:
     """The first form that has most of these fields, with its controls."""
     root = page.selector.root
     owned: dict[Any, list[Any]] = {form: [] for form in root.iter("form")}

@@ -32,7 +32,7 @@ def read_content_type(value: str) -> tuple[str, str | None, bool]:
     media_type = re.split("[;,]", value)[0].strip().lower()
     charset = _CHARSET.search(value)
     is_xml = media_type.endswith(("/xml", "+xml")) and "html" not in media_type
-    return media_type, charset[1] if charset else None, is_xml
+    return media_type, encodings.resolve_label(charset[1]) if charset else None, is_xml
 
 
 class SavedFile(NamedTuple):

@@ -1,10 +1,11 @@
 """Answers a callback's text and attribute selectors from one pass over the page, with no tree."""
 
+import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, overload
 
-from frostwork._frostwork import Plan, audit_schema, selector_terminals
+from frostwork import Page
 
 if TYPE_CHECKING:
     from parsel import Selector, SelectorList
@@ -12,21 +13,19 @@ if TYPE_CHECKING:
 Query = tuple[str, str]  # The selector, and "css" or "xpath".
 Ask = tuple[Query, bool]  # With whether all its values are wanted, or only the first.
 MAX_REMEMBERED = 64
+_QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
+_ENDS_IN_VALUE = re.compile(r"(?:::text|::attr\([^()]*\)|\btext\(\)|/@[\w:-]+)\s*\Z")
 
 
 def _fits_one_scan(queries: list[Query]) -> bool:
-    members, max_members, siblings, max_siblings = audit_schema(queries, [])[2]
-    return members <= max_members and siblings <= max_siblings
+    return _compile([(query, True) for query in queries]).check().ok
 
 
 @lru_cache(maxsize=4096)
 def can_scan(query: Query) -> bool:
     """Decided by the selector alone, so that a page always gives the same values."""
-    return (
-        selector_terminals([query])[0] in ("text", "attr")
-        and audit_schema([query], [])[0][0][0]
-        and _fits_one_scan([query])
-    )
+    members = _QUOTED.sub("", query[0]).split("," if query[1] == "css" else "|")
+    return all(map(_ENDS_IN_VALUE.search, members)) and _fits_one_scan([query])
 
 
 class ScanPlan:
@@ -38,18 +37,18 @@ class ScanPlan:
     def __init__(self) -> None:
         self._wants_all: dict[Query, bool] = {}
         self._asked_once: set[Ask] = set()
-        self._compiled: Plan | None = None
+        self._compiled: Page | None = None
 
     def scan(self, ask: Ask, page: bytes, charset: str | None, url: str) -> dict[Ask, list[str]]:
         """What is asked for, and what is likely to follow."""
         query, wants_all = ask
         if query not in self._wants_all and not self._admits(ask):
-            return {ask: _compile([ask]).extract(page, charset, url=url)[0]}
+            return {ask: _compile([ask]).extract(page, charset, url=url).get_all("0")}
         if self._compiled is None or self._wants_all.get(query) not in (True, wants_all):
             self._wants_all[query] = wants_all
             self._compiled = _compile(list(self._wants_all.items()))
-        columns = self._compiled.extract(page, charset, url=url)
-        return dict(zip(self._wants_all.items(), columns, strict=True))
+        found = self._compiled.extract(page, charset, url=url)
+        return {ask: found.get_all(str(n)) for n, ask in enumerate(self._wants_all.items())}
 
     def _admits(self, ask: Ask) -> bool:
         # A selector built from one page's data never comes again, so wait for a second sighting.
@@ -61,8 +60,11 @@ class ScanPlan:
         return len(self._wants_all) < MAX_REMEMBERED and _fits_one_scan([*self._wants_all, ask[0]])
 
 
-def _compile(asks: list[Ask]) -> Plan:
-    return Plan([query for query, _ in asks], [], [not wants_all for _, wants_all in asks])
+def _compile(asks: list[Ask]) -> Page:
+    page = Page(strict=False)
+    for n, ((query, syntax), wants_all) in enumerate(asks):
+        (page.field_all if wants_all else page.field)(str(n), query, syntax=syntax)
+    return page
 
 
 class Values:
