@@ -1,6 +1,6 @@
 """`cc extract` beside CmonCrawl 1.1.8, per CPU-second with start-up, and its memory as input grows.
 
-python benchmarks/commoncrawl.py [--quick] [--corpus pages.jsonl.gz]
+python benchmarks/commoncrawl.py [--quick] [--megabytes N] [--corpus pages.jsonl.gz]
 
 The captures are pages of Debian's postgresql-doc-15, or of the corpus, served by nginx on loopback.
 """
@@ -85,10 +85,11 @@ def captured(number: int, body: bytes) -> Page:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true")
+    parser.add_argument("--megabytes", type=int, default=100, help="of pages to extract from")
     parser.add_argument("--corpus", type=Path, default=MANUAL)
     options = parser.parse_args()
     bodies = read_corpus(options.corpus)
-    megabytes, rounds = (4, 1) if options.quick else (100, 3)
+    megabytes, rounds = (4, 1) if options.quick else (options.megabytes, 3)
     count = megabytes * 10**6 * len(bodies) // sum(map(len, bodies))
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

@@ -87,11 +87,11 @@ class BaseExtractor(IExtractor):
         """Return None to drop the page."""
 
     def extract(self, response: str, metadata: PipeMetadata) -> Item | None:
-        from fetchman2.commoncrawl.soup import make_soup
+        from bs4 import BeautifulSoup  # Slow to import, and other extractors need none.
 
         if self.filter_raw(response, metadata) is False:
             return None
-        soup = make_soup(self.preprocess(response, metadata), self.parser)
+        soup = BeautifulSoup(self.preprocess(response, metadata), self.parser)
         is_dropped = self.filter_soup(soup, metadata) is False
         return None if is_dropped else self.extract_soup(soup, metadata)
 

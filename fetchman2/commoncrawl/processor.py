@@ -43,7 +43,13 @@ class CaptureProcessor(BaseProcessor):
         self.download_method = require_method(download_method)
         self.only_200 = only_200
         self.settings = {**CaptureProcessor.settings, **self.settings}
-        self._steps = Steps(self)
+        self._steps = Steps(
+            self.source,
+            self.found,
+            index=self.index,
+            download_method=download_method,
+            only_200=only_200,
+        )
         self.hooks = [self._steps, *self.hooks]
         if download_method == "s3" or any(name.lower().startswith("s3:") for name in self.files):
             load("fetchman2.commoncrawl.aws:aws_session")()  # Fail now if there are no credentials.

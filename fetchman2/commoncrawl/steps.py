@@ -3,7 +3,7 @@
 A step reaches no server: this hook answers it, fetching what it needs through the gateways.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import filterfalse
@@ -17,7 +17,7 @@ import msgspec
 
 from fetchman2.archive.warc import ArchiveRecord, BrokenRecord, read_record, scan
 from fetchman2.commoncrawl.data import Data
-from fetchman2.commoncrawl.query import UNREADABLE, Query, Search, crawl_id, list_crawls
+from fetchman2.commoncrawl.query import UNREADABLE, Index, Query, Search, crawl_id, list_crawls
 from fetchman2.commoncrawl.records import Capture, DomainRecord, in_utc
 from fetchman2.commoncrawl.sources import HtmlFiles, is_archive, read_record_file
 from fetchman2.errors import Refused, RequestError, UsageError
@@ -26,7 +26,6 @@ from fetchman2.web.request import Request
 from fetchman2.web.response import Response
 
 if TYPE_CHECKING:
-    from fetchman2.commoncrawl.processor import CaptureProcessor
     from fetchman2.spider.crawl import Crawl
 
 STRETCH = 4 * 1024 * 1024  # Of an archive, for one step.
@@ -68,16 +67,27 @@ def _naming(url: str, record: DomainRecord) -> str:
 
 
 class Steps:
-    def __init__(self, processor: "CaptureProcessor") -> None:
-        self._processor = processor
+    """`found` says what becomes of each record of a query: a request, an item or None."""
+
+    def __init__(
+        self,
+        source: Query | HtmlFiles | list[str],
+        found: Callable[[DomainRecord], Any],
+        *,
+        index: Index,
+        download_method: str,
+        only_200: bool,
+    ) -> None:
+        self._source, self._found, self._index = source, found, index
+        self._download_method, self._only_200 = download_method, only_200
+        self._archives = list(filter(is_archive, source)) if isinstance(source, list) else []
 
     def open(self, crawl: "Crawl") -> None:
         self._crawl = crawl
-        self._data = Data(crawl, self._processor.download_method, _BLOCK, 3 * _LANES)
-        self._archives = list(filter(is_archive, self._processor.files))
+        self._data = Data(crawl, self._download_method, _BLOCK, 3 * _LANES)
 
     def first(self) -> Iterator[Any]:
-        source = self._processor.source
+        source = self._source
         if isinstance(source, Query):
             yield _step("crawls", "cc://index/collinfo.json")
         elif isinstance(source, HtmlFiles):
@@ -116,17 +126,17 @@ class Steps:
     def review(self, crawl: "Crawl", result: Result) -> None:
         if result["truncated"]:
             result.notes.append(f"The archive has only the start of {result['truncated']:,} pages.")
-        if isinstance(query := self._processor.source, Query):
+        if isinstance(query := self._source, Query):
             at_limit = ", which is its limit" if result["found"] == query.limit else ""
             result.notes.append(f"Captures that the query found: {result['found']:,}{at_limit}.")
-        self._processor.index.review(crawl, result)
+        self._index.review(crawl, result)
 
     def after_failed(self, step: Request) -> list[Request]:
         kind, *place = step.meta["step"]
         if kind == "archive":
             return self._archive_steps(place[0] + _LANES)
         crawls, scope, cursor, wanted = place
-        return self._after(crawls, scope, self._processor.index.skip(cursor), wanted)
+        return self._after(crawls, scope, self._index.skip(cursor), wanted)
 
     # Files
 
@@ -138,7 +148,7 @@ class Steps:
         raise Refused("broken_record", why)
 
     def _do_page(self, request: Request, name: str) -> Capture:
-        files = self._processor.source
+        files = self._source
         assert isinstance(files, HtmlFiles)
         try:
             return files.read(name, request, datetime.fromtimestamp(self._crawl.run.started, UTC))
@@ -208,8 +218,8 @@ class Steps:
 
     @property
     def _query(self) -> Query:
-        assert isinstance(self._processor.source, Query)
-        return self._processor.source
+        assert isinstance(self._source, Query)
+        return self._source
 
     def _do_crawls(self, _request: Request) -> list[Request]:
         query = self._query
@@ -234,17 +244,17 @@ class Steps:
     def _after(
         self, crawls: list[str], scope: int, cursor: Any, wanted: int | None
     ) -> list[Request]:
-        scope += self._processor.index.scopes_at_once if cursor is None else 0
+        scope += self._index.scopes_at_once if cursor is None else 0
         return self._search_steps(crawls, scope, cursor, wanted)
 
     def _do_search(
         self, _request: Request, crawls: list[str], scope: int, cursor: Any, wanted: int | None
     ) -> list[Any]:
-        processor, query = self._processor, self._query
-        scopes = query.scopes[scope : scope + processor.index.scopes_at_once]
-        search = Search(query, crawls[0], scopes, processor.only_200)
+        query = self._query
+        scopes = query.scopes[scope : scope + self._index.scopes_at_once]
+        search = Search(query, crawls[0], scopes, self._only_200)
         try:
-            hits, cursor = processor.index.page(self._crawl, search, cursor)
+            hits, cursor = self._index.page(self._crawl, search, cursor)
         except (RequestError, UsageError) as error:
             raise Refused("index", str(error)) from None
         except UNREADABLE as error:
@@ -262,7 +272,7 @@ class Steps:
             records.append(record)
         state.inc_value("found", len(records))
         wanted = wanted and wanted - len(records)
-        return [*map(processor.found, records), *self._after(crawls, scope, cursor, wanted)]
+        return [*map(self._found, records), *self._after(crawls, scope, cursor, wanted)]
 
 
 def _digest_of(record: ArchiveRecord) -> str | None:
