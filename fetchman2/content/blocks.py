@@ -32,6 +32,7 @@ class Blocks:
         self.owners: list[int] = []  # The innermost box.
         self.linked: list[float] = []  # The share of the text that is in links.
         self.links: list[int] = []
+        self.preformatted: list[bool] = []
         self.images: list[int] = []  # Since the block before.
         self.openers: list[Element | None] = []  # The inline element that the text starts in.
         self.edges: list[int] = []  # How many block-level tags come before.
@@ -77,6 +78,7 @@ class Blocks:
                     self.owners.append(box)
                     self.linked.append(linked / size)
                     self.links.append(links)
+                    self.preformatted.append(in_pre > 0)
                     self.images.append(images)
                     self.openers.append(opener)
                     self.edges.append(edge)

@@ -1,25 +1,34 @@
-"""The title, language and date that a page states. Nothing is guessed from its text."""
+"""What a page states of itself in its title, its meta tags and its JSON-LD."""
 
+import json
 import re
 from collections.abc import Iterator
-from datetime import date
-from email.utils import parsedate
+from contextlib import suppress
 from functools import cached_property
+from html import unescape
 from itertools import islice
+from typing import Any
 
 from fetchman2.content.blocks import Blocks
 from fetchman2.content.tree import Element
 
 _TITLE_PARTS = re.compile(r" [-|\u2013\u2014·•»:/]{1,2} |[\uff5c|]|(?<=[^\0-\x7f])[_-]")
 _LANGUAGE = re.compile(r"\s*([a-z]{2,3})((?:[-_][a-z0-9]{2,8}){0,4})\s*(?:[,;]|$)", re.IGNORECASE)
-_DATE = re.compile(r"\s*(\d{4})(?:[-/.年](\d\d?)[-/.月](\d\d?)|(\d\d)(\d\d)(?!\d))")
 _TYPE = re.compile(r'"@type"\s*:[\s\[]*"(\w+)')
-_PUBLISHED = re.compile(r'"datePublished"\s*:\s*"([^"]{8,40})"')
-_DATE_NAMES = (
-    "article:published_time datepublished og:published_time citation_publication_date "
-    "citation_date dcterms.issued dc.date.issued dcterms.created dcterms.date dc.date pubdate "
-    "publishdate publish_date publish-date parsely-pub-date date"
+_LINKED_DATE = re.compile(r'"(date[A-Z]\w+)"\s*:\s*"([^"]{8,40})"')
+# The names of meta tags, the most trusted first.
+_PUBLISHED = [
+    re.compile("article:published_time|datepublished"),
+    re.compile("publi(?:sh|cation)|pub.?date|issued|citation_date|release.?date"),
+    re.compile("created|creation|(?:^|[.:])date$"),
+]
+_MODIFIED = re.compile("modified|updated")
+_AUTHORS = (
+    "citation_author author article:author dc.creator dcterms.creator parsely-author "
+    "sailthru.author og:article:author byl"
 )
+_OF_OTHERS = ("Comment", "Review", "Answer", "ImageObject", "VideoObject", "Product", "Book")
+_NOT_A_LETTER = re.compile(r"\W+")
 
 
 class Metadata:
@@ -28,19 +37,43 @@ class Metadata:
 
     @cached_property
     def _meta(self) -> dict[str, str]:
-        found: dict[str, str] = {}
+        return {name: values[0] for name, values in self._all_meta.items()}
+
+    @cached_property
+    def _all_meta(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
         for meta in self.root.iter("meta"):
             get = meta.get
             name = get("property") or get("name") or get("itemprop") or get("http-equiv")
             if name and (value := " ".join(get("content", "").split())):
-                found.setdefault(name.lower(), value)
+                found.setdefault(name.lower(), []).append(value)
         return found
 
     @cached_property
     def _linked_data(self) -> list[str]:
-        """Searched rather than parsed, since it is often not valid JSON."""
+        """Searched where that will do, since it is often not valid JSON."""
         scripts = self.root.iter("script")
         return [s.text or "" for s in scripts if s.get("type") == "application/ld+json"]
+
+    @cached_property
+    def _things(self) -> list[dict[str, Any]]:
+        """What the JSON-LD describes, without the things that are only parts of those."""
+        pending: list[Any] = []
+        for data in self._linked_data:
+            with suppress(ValueError, RecursionError):
+                pending.append(json.loads(data, strict=False))
+        things = []
+        for value in pending:
+            if isinstance(value, list):
+                pending += value
+            elif isinstance(value, dict):
+                things.append(value)
+                pending += [value.get("@graph"), value.get("mainEntity")]
+        return things
+
+    @property
+    def site(self) -> str:
+        return self._meta.get("og:site_name", "")
 
     @cached_property
     def title(self) -> str | None:
@@ -90,19 +123,48 @@ class Metadata:
                 return "-".join([found[1].lower(), *cased])
         return None
 
-    def date(self) -> str | None:
-        return next(filter(None, map(_iso_date, self._stated_dates())), None)
+    def authors(self) -> Iterator[list[str]]:
+        """The names in each statement of who wrote the page, the most trusted first."""
+        things = self._things if any('"author"' in data for data in self._linked_data) else []
+        by_id = {str(thing["@id"]): thing for thing in things if "@id" in thing}
+        for thing in things:
+            if (authors := thing.get("author")) and thing.get("@type") not in _OF_OTHERS:
+                names = (
+                    a.get("name") or by_id.get(str(a.get("@id")), {}).get("name")
+                    if isinstance(a, dict)
+                    else a
+                    for a in (authors if isinstance(authors, list) else [authors])
+                )
+                yield [" ".join(unescape(name).split()) for name in names if isinstance(name, str)]
+        yield from filter(None, map(self._all_meta.get, _AUTHORS.split()))
 
-    def _stated_dates(self) -> Iterator[str]:
-        yield from filter(None, map(self._meta.get, _DATE_NAMES.split()))
+    def published(self) -> Iterator[str]:
+        """Each statement of when the page came out, as it is written."""
+        yield from self._named(_PUBLISHED[0])
+        yield from self._linked_dates("datePublished")
+        for names in _PUBLISHED[1:]:
+            yield from self._named(names)
+        yield from self._linked_dates("dateCreated")
+
+    def modified(self) -> Iterator[str]:
+        yield from self._named(_MODIFIED)
+        yield from self._linked_dates("dateModified")
+
+    def _named(self, names: re.Pattern[str]) -> Iterator[str]:
+        return (value for name, value in self._meta.items() if names.search(name))
+
+    def _linked_dates(self, wanted: str) -> Iterator[str]:
         for data in self._linked_data:
-            yield from _PUBLISHED.findall(data)
-        times = list(self.root.iter("time"))
-        for time in times:
-            marks = " ".join([*time.keys(), time.get("itemprop", ""), time.get("class", "")])
-            # Among several unmarked times, most are those of comments or of other pages.
-            if len(times) == 1 or re.search("pubdate|publish", marks, re.IGNORECASE):
-                yield time.get("datetime") or time.text or ""
+            yield from (
+                value
+                for key, value in _LINKED_DATE.findall(data.replace("&quot;", '"'))
+                if key == wanted
+            )
+
+
+def comparable(text: str) -> str:
+    """Without case, spaces and punctuation, in which copies of a title or a name often differ."""
+    return _NOT_A_LETTER.sub("", text).casefold()
 
 
 def _is_named_after(name: str, heading: str) -> bool:
@@ -112,12 +174,3 @@ def _is_named_after(name: str, heading: str) -> bool:
 
 def heading_text(heading: Element) -> str:
     return " ".join(" ".join(Blocks(heading).texts).split())
-
-
-def _iso_date(text: str) -> str | None:
-    found = _DATE.match(text)
-    parts = [int(part) for part in found.groups() if part] if found else parsedate(text[:60])
-    try:
-        return date(*parts[:3]).isoformat() if parts and parts[0] > 1000 else None
-    except (ValueError, OverflowError):
-        return None

@@ -9,10 +9,11 @@ from lxml import etree
 
 from fetchman2.catalog import load
 from fetchman2.content.blocks import PERMALINK, Blocks
+from fetchman2.content.byline import Byline
 from fetchman2.content.markdown import to_markdown
 from fetchman2.content.metadata import Metadata
 from fetchman2.content.tree import Element, base_url, parse, resolve, without_controls
-from fetchman2.content.words import Words
+from fetchman2.content.words import Words, detect_language
 
 
 def extract(html: str, url: str | None = None) -> "Content":
@@ -42,13 +43,18 @@ class Content:
 
     @cached_property
     def language(self) -> str | None:
-        """A tag such as "en" or "pt-BR", if the page states one."""
-        return self._metadata.language()
+        """A tag such as "en" or "pt-BR": as the page states it, or else as its text shows."""
+        return self._metadata.language() or detect_language(self._prose)
+
+    @cached_property
+    def author(self) -> str | None:
+        """Who wrote the page, if it says so. Several names are parted by commas."""
+        return without_controls(self._byline.author() or "") or None
 
     @cached_property
     def date(self) -> str | None:
         """The day of publication as YYYY-MM-DD, if the page states one."""
-        return self._metadata.date()
+        return self._byline.date(self.url)
 
     @cached_property
     def text(self) -> str:
@@ -77,7 +83,8 @@ class Content:
     @cached_property
     def keywords(self) -> list[str]:
         """Up to ten, the best first."""
-        return self._words.keywords(self.title or "")
+        words = self._words if self._prose == self.text else Words(self._prose)
+        return words.keywords(self.title or "")
 
     @cached_property
     def word_count(self) -> int:
@@ -88,10 +95,22 @@ class Content:
         return Words(self.text)
 
     @cached_property
-    def _blocks(self) -> Blocks:
-        if self._known_main is not None:
-            return Blocks(self._known_main)
+    def _prose(self) -> str:
+        """The text without its code samples, unless it is all set as one."""
+        pairs = zip(self._kept, self._blocks.preformatted, strict=True)
+        return self._blocks.join([keep and not code for keep, code in pairs]) or self.text
+
+    @cached_property
+    def _page_blocks(self) -> Blocks:
         return Blocks(self._root, whole=False)
+
+    @cached_property
+    def _blocks(self) -> Blocks:
+        return self._page_blocks if self._known_main is None else Blocks(self._known_main)
+
+    @cached_property
+    def _byline(self) -> Byline:
+        return Byline(self._page_blocks, self._metadata)
 
     @cached_property
     def _kept(self) -> Sequence[bool]:

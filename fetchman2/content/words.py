@@ -1,4 +1,4 @@
-"""Counts words and ranks keywords, in spaced languages and in Chinese and Japanese."""
+"""Tells a text's language, counts its words and ranks its keywords, in any script."""
 
 import re
 from collections import Counter
@@ -6,6 +6,7 @@ from functools import cache
 from importlib.resources import files
 from itertools import filterfalse
 from math import log
+from typing import Any
 
 from fetchman2.catalog import load
 
@@ -29,6 +30,26 @@ _EDGES = "!\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~«»¿¡·•…¶©®™।،\u2013
 _TERM = re.compile(r"[^\W\d_][\w\u0300-\u036f\u0591-\u0dff\u0e31-\u0e4e.+#-]{1,39}")
 _ELIDED = re.compile(r"['\u2019]s$|^(?:[ldjnscm]|qu|[dn]ell|all)['\u2019]")
 _LONGEST_RUN = 200
+_SAMPLE = 1500  # Bytes that the language is told from.
+_TOO_SHORT = 30  # Bytes.
+
+
+def detect_language(text: str) -> str | None:
+    """None if the text is too short or too mixed to tell."""
+    # From all over the text, since a page may start with a list of names or a quotation.
+    step = max(len(text) // 5, _SAMPLE // 5)
+    sample = " ".join(text[at : at + _SAMPLE // 5] for at in range(0, len(text), step))
+    if len(sample.encode()) < _TOO_SHORT:
+        return None
+    found = _detector().FindLanguage(sample)
+    if not found.is_reliable or found.language == "und":
+        return None
+    return "he" if found.language == "iw" else str(found.language)
+
+
+@cache
+def _detector() -> Any:
+    return load("gcld3:NNetLanguageIdentifier")(min_num_bytes=0, max_num_bytes=_SAMPLE)
 
 
 class Words:
