@@ -24,10 +24,11 @@ from crawlers.over_hosts import address
 from support.chaos import Chaos
 
 from fetchman2 import Request
-from fetchman2.fetch.pacing import Note
+from fetchman2.fetch.pacing import SlotRecord
 from fetchman2.scheduler import choose_scheduler
-from fetchman2.scheduler.contract import Batch, Entry, Scheduler, Terms, Turn
+from fetchman2.scheduler.contract import Batch, Bookings, Entry, Scheduler, Terms
 from fetchman2.spider.runs import RunChoice, open_run
+from fetchman2.web.trail import Trail
 
 HERE = Path(__file__).resolve().parent
 
@@ -67,14 +68,14 @@ def bench(name: str, delay: float = 0) -> Iterator[Bench]:
 
 def fill(scheduler: Scheduler, port: int, hosts: int, pages: range) -> None:
     """Queue 60-character URLs as a crawl would, with a depth and a callback."""
-    request = Request("http://127.0.0.1/", callback="process").replace(depth=3)
+    request = Request("http://127.0.0.1/", callback="process").with_trail(Trail(3))
     for first in range(0, hosts, 200):
         batch, names = Batch(), list(map(address, range(first, min(first + 200, hosts))))
         for host in names:
             for page in pages:
                 request.url = f"http://{host}:{port}/catalogue/{page}/".ljust(60, "x")
                 batch.entries.append(Entry(request.fingerprint(), host, 0, request.to_bytes()))
-        scheduler.apply(batch, [Note().pace(host) for host in names])
+        scheduler.apply(batch, [SlotRecord().pace(host) for host in names])
 
 
 def lease_cost(scheduler: Scheduler, want: int, rounds: int) -> float:
@@ -83,7 +84,9 @@ def lease_cost(scheduler: Scheduler, want: int, rounds: int) -> float:
     scheduler.join(worker, 1, Terms(lease=600, host_concurrency=want))
     for number in count(1):
         batch = Batch([lease.id for lease in leases])
-        turn = Turn(want if number <= rounds else 0, dict(Counter(x.permit.slot for x in leases)))
+        turn = Bookings(
+            want if number <= rounds else 0, dict(Counter(x.permit.slot for x in leases))
+        )
         began = time.perf_counter()
         if not (leases := scheduler.exchange(worker, number, batch, turn).leases):
             break

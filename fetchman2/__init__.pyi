@@ -10,6 +10,7 @@ from .errors import DropItem as DropItem
 from .errors import FetchmanError as FetchmanError
 from .errors import Halt as Halt
 from .errors import HttpError as HttpError
+from .errors import Later as Later
 from .errors import Refused as Refused
 from .errors import RequestError as RequestError
 from .errors import Retry as Retry
@@ -18,12 +19,18 @@ from .errors import Skip as Skip
 from .errors import StoreError as StoreError
 from .errors import StoreUnavailable as StoreUnavailable
 from .errors import UsageError as UsageError
+from .extension import Attempt as Attempt
+from .extension import Crawl as Crawl
+from .extension import Hook as Hook
+from .extension import Outcome as Outcome
+from .extension import State as State
 from .harvesting.api import harvest as harvest
 from .harvesting.processor import SitemapProcessor as SitemapProcessor
 from .pipeline.cleaning import CleanWhitespace as CleanWhitespace
 from .pipeline.cleaning import DropDuplicates as DropDuplicates
 from .pipeline.cleaning import RequireFields as RequireFields
 from .pipeline.cleaning import Validate as Validate
+from .pipeline.console import ConsolePipeline as ConsolePipeline
 from .pipeline.contract import ItemPipeline as ItemPipeline
 from .pipeline.contract import item_key as item_key
 from .pipeline.contract import pipeItem as pipeItem
@@ -35,6 +42,7 @@ from .processor.loader import ItemLoader as ItemLoader
 from .processor.rules import LinkExtractor as LinkExtractor
 from .processor.rules import Rule as Rule
 from .result import Result as Result
+from .scheduler.contract import Scheduler as Scheduler
 from .scheduler.redis import RedisScheduler as RedisScheduler
 from .scheduler.sqlite import SqliteScheduler as SqliteScheduler
 from .settings import Settings as Settings
@@ -42,7 +50,6 @@ from .spider.core import SpiderCore as SpiderCore
 from .stores.contract import Record as Record
 from .stores.contract import Store as Store
 from .stores.contract import Written as Written
-from .stores.formats import ConsolePipeline as ConsolePipeline
 from .stores.formats import CsvStore as CsvStore
 from .stores.formats import JsonLinesStore as JsonLinesStore
 from .stores.formats import JsonStore as JsonStore
@@ -52,6 +59,7 @@ from .stores.redis import RedisStore as RedisStore
 from .stores.s3 import S3Store as S3Store
 from .stores.sql import SqlStore as SqlStore
 from .web.filenames import file_name_for as file_name_for
+from .web.outgoing import Outgoing as Outgoing
 from .web.request import Request as Request
 from .web.response import Response as Response
 from .web.response import SavedFile as SavedFile

@@ -7,6 +7,45 @@ from typing import Any
 
 from fetchman2.errors import UsageError
 
+DOWNLOADERS = {
+    "curl": "fetchman2.downloader.curl:CurlDownloader",
+    "requests": "fetchman2.downloader.grequests:RequestsDownLoader",
+    "impersonate": "fetchman2.downloader.impersonate:ImpersonateDownloader",
+    "browser": "fetchman2.downloader.browser:BrowserDownloader",
+    "cc-index": "fetchman2.commoncrawl.gateways:IndexGateway",
+    "cc-data": "fetchman2.commoncrawl.gateways:DataGateway",
+    "cc-s3": "fetchman2.commoncrawl.aws:S3Gateway",
+}
+FILE_OF_ENDING = {
+    f"{ending}{zipped}": f"fetchman2.stores.formats:{store}"
+    for ending, store in {
+        ".jsonl": "JsonLinesStore",
+        ".json": "JsonStore",
+        ".csv": "CsvStore",
+    }.items()
+    for zipped in ("", ".gz")
+} | {".parquet": "fetchman2.stores.parquet:ParquetStore"}
+DATABASE_OF_SCHEME = {
+    scheme: f"fetchman2.stores.{store}"
+    for store, schemes in {
+        "sql:SqlStore": ["sqlite", "postgresql", "postgres", "mysql", "mariadb"],
+        "mongo:MongoStore": ["mongodb"],
+        "redis:RedisStore": ["redis", "rediss"],
+    }.items()
+    for scheme in schemes
+}
+PARTS = {
+    "sqlite": "fetchman2.scheduler.sqlite:SqliteScheduler",
+    "redis": "fetchman2.scheduler.redis:RedisScheduler",
+    "s3": "fetchman2.stores.s3:S3Store",
+    "main_text": "fetchman2.content:extract",
+    "health": "fetchman2.health.monitor:Monitor",
+    "record": "fetchman2.archive.record:Recorder",
+    "replay": "fetchman2.archive.replay:ReplayDownloader",
+    "replay_report": "fetchman2.archive.replay:LackReport",
+    "incremental": "fetchman2.incremental.hook:Incremental",
+    "common_crawl": "fetchman2.commoncrawl.captures:CapturesDownloader",
+}
 EXTRA_OF_MODULE = {
     "boto3": "aws",
     "botocore": "aws",

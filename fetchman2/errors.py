@@ -12,14 +12,12 @@ FetchmanError
 │   ├── HttpError         an answer that the processor does not handle
 │   └── Refused           robots.txt, a limit or the private-address guard said no
 ├── Retry                 fetch this request again
+├── Later                 put this request back, unsent and at no cost
 ├── Skip                  finish this request without its callback
 └── DropItem              keep this item out of the output
 """
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from fetchman2.web.response import Response
+from typing import Any
 
 
 class FetchmanError(Exception):
@@ -47,7 +45,7 @@ class Halt(FetchmanError):
 
 
 class RequestError(FetchmanError):
-    response: "Response | None" = None
+    response: Any = None  # The Response, if any came.
 
 
 class DownloadError(RequestError):
@@ -64,9 +62,7 @@ class DownloadTimeout(DownloadError):
 
 
 class HttpError(RequestError):
-    response: "Response"
-
-    def __init__(self, response: "Response") -> None:
+    def __init__(self, response: Any) -> None:
         super().__init__(f"HTTP {response.status_code}")
         self.response = response
         self.status_code = response.status_code
@@ -86,6 +82,14 @@ class Retry(FetchmanError):
     def __init__(self, why: str = "the callback asked for a retry", *, free: bool = False) -> None:
         super().__init__(why)
         self.free = free
+
+
+class Later(FetchmanError):
+    """The request was not sent, through no fault of its own. Try it again after `delay`."""
+
+    def __init__(self, delay: float = 0.0) -> None:
+        super().__init__(delay)
+        self.delay = delay
 
 
 class Skip(FetchmanError):

@@ -2,11 +2,6 @@
 
 from typing import Any
 
-from fetchman2.fetch.fetcher import ANSWERS, REFUSALS
-from fetchman2.scheduler.contract import Run, Scheduler
-from fetchman2.spider.admission import EXAMPLES
-from fetchman2.spider.runs import read_counts
-
 # Every request that was yielded ends under exactly one of these, or under "skipped/...".
 OUTCOMES = (
     "done", "redirected", "duplicate", "out_of_scope", "robots", "too_deep", "bad_link",
@@ -28,26 +23,14 @@ def counted(count: int, noun: str) -> str:
 class Result(dict[str, int]):
     """The run's counters, where an absent one is 0, and its verdict."""
 
-    def __init__(self, scheduler: Scheduler, run: Run) -> None:
-        super().__init__(read_counts(scheduler))
-        overview = scheduler.overview()
-        if waiting := overview.waiting + overview.leased:
-            self["waiting"] = waiting
-        self.run_id = run.id
-        self.finished = run.status == "finished"
+    def __init__(self, counts: dict[str, int], run_id: str, *, finished: bool) -> None:
+        super().__init__(counts)
+        self.run_id = run_id
+        self.finished = finished
         self.seconds = 0.0
-        self.examples = {reason: url.decode() for reason, url in scheduler.scan(EXAMPLES)}
+        self.examples: dict[str, str] = {}  # One URL for each reason to turn a request away.
         self.problems: list[str] = []  # Each one makes the exit status 1.
         self.notes: list[str] = []
-        if self["fatal"]:
-            self.problems.append(f"The crawl is incomplete by {counted(self['fatal'], 'failure')}.")
-        if self["items_rejected"]:
-            self.problems.append(f"A store refused {self['items_rejected']:,} items.")
-        for host, refusals in read_counts(scheduler, REFUSALS).items():
-            answers = int(scheduler.get(ANSWERS, host) or 0)
-            # Refusals that retries overcame lost nothing.
-            if self["failed"] and refusals >= 3 and refusals * 2 > answers:
-                self.problems.append(f"{host} refused {refusals:,} of {answers:,} requests.")
 
     def __missing__(self, key: str) -> int:
         return 0

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Self, get_args
 
 from fetchman2.errors import UsageError, did_you_mean
-from fetchman2.scheduler.contract import Terms
 
 PREFIX = "FETCHMAN2_"
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
@@ -79,17 +78,6 @@ class Settings:
         if settings.ca_file and not os.path.isfile(settings.ca_file):
             raise UsageError(f"ca_file: there is no file {settings.ca_file!r}.")
         return settings
-
-    def terms(self) -> Terms:
-        limits = {"done": self.max_pages, "items": self.max_items}
-        return Terms(
-            lease=self.lease,
-            host_delay=self.host_delay,
-            host_concurrency=self.host_concurrency,
-            limits={counter: limit for counter, limit in limits.items() if limit is not None},
-            revisit_after=self.revisit_after,
-            stay_up=self.stay_up,
-        )
 
 
 _FIELDS = {setting.name: setting for setting in fields(Settings)}

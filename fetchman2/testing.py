@@ -12,13 +12,14 @@ from typing import Any
 
 from fetchman2.archive.replay import Recording, is_recording
 from fetchman2.errors import FetchmanError, UsageError
-from fetchman2.pipeline.contract import ItemPipeline, pipeItem
+from fetchman2.extension import Attempt, Hook
+from fetchman2.pipeline.contract import pipeItem
 from fetchman2.processor.base import BaseProcessor
 from fetchman2.processor.callbacks import Callbacks
 from fetchman2.processor.usage import current_usage
 from fetchman2.settings import Settings
 from fetchman2.spider.core import SpiderCore
-from fetchman2.web.redirects import next_hop
+from fetchman2.web.redirects import follow_redirects
 from fetchman2.web.request import Request
 from fetchman2.web.response import Response
 
@@ -54,13 +55,13 @@ def saved_response(
     if request is None:
         raise UsageError(f"{path} is a recording. Say which of its pages you mean, with its URL.")
     with closing(Recording(path)) as recording:
-        hop: Request | None = _as_request(request)
-        while hop is not None:
+
+        def answer(hop: Request) -> Response:
             if (response := recording.answer(hop)) is None:
                 raise UsageError(f"{hop!r} is not in the recording {path}.")
-            hop = next_hop(hop, response, Settings.max_redirects)
-    assert response is not None
-    return response
+            return response
+
+        return follow_redirects(_as_request(request), answer, Settings.max_redirects)
 
 
 def _as_request(request: Request | str) -> Request:
@@ -103,9 +104,7 @@ def run_callback(
         results = callback(response)
         for result in results if isinstance(results, Iterator | list | tuple | set) else [results]:
             if isinstance(result, Request):
-                if result.callback is not None:
-                    result = result.replace(callback=names.name_of(result.callback))
-                output.requests.append(result)
+                output.requests.append(names.storable(result))
             elif result is not None:
                 output.items.append(result.result if isinstance(result, pipeItem) else result)
     finally:
@@ -114,12 +113,12 @@ def run_callback(
     return output
 
 
-class _Collect(ItemPipeline):
+class _Collect(Hook):
     def __init__(self) -> None:
         self.items: list[Any] = []
 
-    def open(self) -> None:
-        self.crawl.hooks.after_task.append(lambda task: self.items.extend(task.items))
+    def after_task(self, attempt: Attempt) -> None:
+        self.items += attempt.items
 
 
 def replay(processor: BaseProcessor, recording: str | os.PathLike[str], **settings: Any) -> Output:
@@ -127,8 +126,7 @@ def replay(processor: BaseProcessor, recording: str | os.PathLike[str], **settin
     collect = _Collect()
     with tempfile.TemporaryDirectory() as state_dir:
         apart = {"state_dir": state_dir, "redis": None, "record": None, "replay": recording}
-        core = SpiderCore(processor, overrides=settings | apart).set_pipeline(collect)
-        result = core.start()
+        result = SpiderCore(processor, hooks=[collect], overrides=settings | apart).start()
     if result.exit_code:
         raise FetchmanError(result.summary())
     return Output(collect.items, stats=Stats(result))

@@ -11,6 +11,7 @@ from fetchman2.archive.scrub import scrub_request
 from fetchman2.errors import Refused, UsageError
 from fetchman2.secrets import showable
 from fetchman2.web import urls
+from fetchman2.web.outgoing import Outgoing
 from fetchman2.web.redirects import is_redirect
 from fetchman2.web.request import Request
 from fetchman2.web.response import Response
@@ -90,4 +91,4 @@ def _key(question: warc.ArchiveRecord | None, url: str) -> bytes | None:
         request.method = first_line.partition(b" ")[0].decode("latin-1") or "GET"
         if variant := question.headers.get(VARIANT_FIELD, ""):
             request.url = urls.parse(url)  # A rendered request keeps its fragment.
-    return key_of(scrub_request(request), variant)
+    return key_of(scrub_request(Outgoing.of(request)), variant)

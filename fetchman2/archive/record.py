@@ -15,7 +15,7 @@ from http import HTTPStatus
 from io import FileIO
 from itertools import chain
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO
 from uuid import uuid4
 
 from isal import isal_zlib
@@ -23,13 +23,11 @@ from isal import isal_zlib
 from fetchman2.archive import recording, scrub
 from fetchman2.archive.recording import UNFINISHED, VARIANT_FIELD, Answer
 from fetchman2.errors import Halt, UsageError
+from fetchman2.extension import Crawl
 from fetchman2.web import urls
 from fetchman2.web.headers import wire_form
-from fetchman2.web.request import Request
+from fetchman2.web.outgoing import Outgoing
 from fetchman2.web.response import Response
-
-if TYPE_CHECKING:
-    from fetchman2.spider.crawl import Crawl
 
 MAX_FILE_SIZE = 1_000_000_000  # As the WARC standard suggests.
 _FRAMING = ("content-encoding", "transfer-encoding", "content-length")
@@ -47,14 +45,14 @@ class Recorder:
         except OSError as error:
             raise UsageError(f"Cannot record in the folder {folder!r}: {error.strerror}.") from None
 
-    def open(self, crawl: "Crawl") -> None:
+    def open(self, crawl: Crawl) -> None:
         self._spider_id = crawl.spider_id
         self._finish_abandoned()
 
     def review(self, *_: object) -> None:
         self._finish_abandoned()
 
-    def after_download(self, request: Request, response: Response) -> None:
+    def after_download(self, request: Outgoing, response: Response) -> None:
         sent, variant = scrub.scrub_request(request), recording.variant_of(request)
         date, answer_id = _now(), _new_id()
         about = {"WARC-Date": date, "WARC-Target-URI": sent.url}
@@ -122,7 +120,7 @@ class Recorder:
                     path.rename(path.with_suffix(""))
 
 
-def _head_of(request: Request) -> bytes:
+def _head_of(request: Outgoing) -> bytes:
     origin = urls.origin_of(request.url)
     headers = scrub.scrub_headers(request.headers, sent=True)
     if "host" not in request.headers:
@@ -144,7 +142,7 @@ class _SavedBody:
         return iter(lambda: self._file.read(1 << 20), b"")
 
 
-def _received(sent: Request, response: Response) -> tuple[bytes, Iterable[bytes]]:
+def _received(sent: Outgoing, response: Response) -> tuple[bytes, Iterable[bytes]]:
     """The body was decoded on arrival, so the headers that framed it are replaced."""
     body: Iterable[bytes]
     if sent.sink and sent.sink.size:

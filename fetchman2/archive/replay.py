@@ -5,28 +5,25 @@ from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 from fetchman2.archive import recording
 from fetchman2.archive.recording import UNFINISHED, Answer, key_of
 from fetchman2.archive.scrub import scrub_request
-from fetchman2.catalog import load
 from fetchman2.errors import Refused, UsageError
+from fetchman2.extension import Crawl
+from fetchman2.result import Result
 from fetchman2.secrets import showable
 from fetchman2.settings import Settings
 from fetchman2.web import urls
+from fetchman2.web.outgoing import Outgoing
 from fetchman2.web.request import Request
 from fetchman2.web.response import Response
 from fetchman2.web.robots import RobotsRules
 
-if TYPE_CHECKING:
-    from fetchman2.result import Result
-    from fetchman2.spider.crawl import Crawl
-
 LACKING = "replay/lacking"  # A state space: the requests that the recording has no answer to.
 MAX_LISTED = 10
 MAX_OPEN_FILES = 64
-_FOREIGN = "fetchman2.archive.foreign"  # Slow to import, and not needed for indexed files.
 _SUFFIXES = (".warc", ".warc.gz", ".arc", ".arc.gz")
 
 
@@ -49,8 +46,10 @@ class Recording:
             raise UsageError(f"Cannot replay {str(path)!r}: it holds no HTTP answer.")
 
     def _read_through(self, path: Path) -> Iterator[Answer]:
+        from fetchman2.archive.foreign import answers_in  # Slow to import, and seldom needed.
+
         with _opened(path) as file:
-            for answer, payload, has_it in load(_FOREIGN).answers_in(file, path, self._max_size):
+            for answer, payload, has_it in answers_in(file, path, self._max_size):
                 if not has_it:
                     self._revisits[path, answer.offset] = payload
                 elif payload:
@@ -58,7 +57,7 @@ class Recording:
                 yield answer
 
     def answer(self, request: Request) -> Response | None:
-        scrubbed, variant = scrub_request(request), recording.variant_of(request)
+        scrubbed, variant = scrub_request(Outgoing.of(request)), recording.variant_of(request)
         found = self._answers.get(key_of(scrubbed, variant))
         if found is None and variant:  # Other tools know of no sessions.
             found = self._answers.get(key_of(scrubbed, ""))
@@ -79,7 +78,9 @@ class Recording:
         file, max_size = self._open_files[path], request.max_size or self._max_size
         response = recording.read_indexed(file, answer, request, max_size)
         if response is None:
-            response = load(_FOREIGN).read_answer(file, answer.offset, request, max_size)
+            from fetchman2.archive.foreign import read_answer
+
+            response = read_answer(file, answer.offset, request, max_size)
         return response
 
     def close(self) -> None:
@@ -118,10 +119,10 @@ class ReplayDownloader:
         self._recording = Recording(path, max_size)  # A bad file is refused before a run begins.
         self._robots = lru_cache(maxsize=1024)(self._recorded_robots)
 
-    def open(self, crawl: "Crawl") -> None:
+    def open(self, crawl: Crawl) -> None:
         self._crawl = crawl
 
-    def download(self, request: Request) -> Response:
+    def download(self, request: Outgoing) -> Response:
         if (response := self._recording.answer(request)) is not None:
             return response
         obeys = self._crawl.settings.obey_robots and request.obey_robots
@@ -129,8 +130,7 @@ class ReplayDownloader:
             raise Refused("robots", "robots.txt disallows it")  # Which is why it was not recorded.
         body = scrub_request(request).body[:200].decode(errors="replace")
         shown = showable(f"{request.method} {request.url} {body}".strip()).encode()
-        # In the worker's batch, since that of a failing request is discarded.
-        self._crawl.worker.link.share(LACKING, request.fingerprint().hex(), shown)
+        self._crawl.state.detached.put(LACKING, request.fingerprint().hex(), shown)
         raise Refused("not_recorded", "It is not in the recording")
 
     def _recorded_robots(self, origin: str) -> RobotsRules:
@@ -143,8 +143,8 @@ class ReplayDownloader:
 
 
 class LackReport:
-    def review(self, crawl: "Crawl", result: "Result") -> None:
-        lacking = (request.decode() for _, request in crawl.scheduler.scan(LACKING))
+    def review(self, crawl: Crawl, result: Result) -> None:
+        lacking = (request.decode() for _, request in crawl.state.scan(LACKING))
         if listed := sorted(islice(lacking, MAX_LISTED)):
             count = len(listed) + sum(1 for _ in lacking)
             lines = [f"The recording lacks {count:,} of the requests:", *listed]

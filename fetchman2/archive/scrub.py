@@ -12,7 +12,8 @@ from urllib.parse import unquote_plus
 
 from fetchman2.secrets import MASK, is_password, is_secret
 from fetchman2.web.headers import Headers
-from fetchman2.web.request import Request, digest
+from fetchman2.web.outgoing import Outgoing
+from fetchman2.web.request import digest
 from fetchman2.web.response import Response
 
 _MENTIONS_PASSWORD = re.compile(
@@ -69,7 +70,7 @@ def _scrub_json(body: bytes, within: str) -> bytes | None:
     return body if scrubbed == value else json.dumps(scrubbed).encode()
 
 
-def scrub_request(request: Request) -> Request:
+def scrub_request(request: Outgoing) -> Outgoing:
     # Every field of a login counts as a password, whatever it is called.
     body, within = request.body, "password" if request.of_login else ""
     if body and (as_json := _scrub_json(body, within)) is not None:
@@ -81,10 +82,10 @@ def scrub_request(request: Request) -> Request:
     url = _scrub_pairs(request.url)
     if (url, body) == (request.url, request.body):
         return request
-    return request.replace(url=url, body=body)
+    return Outgoing.of(request, url=url, body=body)
 
 
-def scrub_answer(response: Response, scrubbed: Request) -> bytes:
+def scrub_answer(response: Response, scrubbed: Outgoing) -> bytes:
     """The body, without the tokens that a login was granted."""
     body = response.content
     if "json" in response.media_type and (

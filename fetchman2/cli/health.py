@@ -15,7 +15,7 @@ Row = tuple[list[str], list[str]]  # Its cells, and the lines that go under it.
 @fleet_command
 def health(fleet: Fleet, as_json: bool) -> None:
     """Show each field's fill rate and each selector's hits, against the previous run."""
-    run, report = fleet.run, health_report(fleet.scheduler)
+    run, report = fleet.run, health_report(fleet.scheduler, fleet.scheduler.run())
     gone, previous = gone_urls(fleet.scheduler), report["previous_run_id"]
     against = f"compared with run {previous}" if previous else "no finished run came before it"
     fields = [_field_row(row) for row in report["fields"]]

@@ -5,12 +5,12 @@ import logging
 import os
 import sys
 from contextlib import ExitStack
-from typing import Any
 
 import click
 
 from fetchman2.cli.run import pairs
 from fetchman2.cli.terminal import progress_line, set_up_logging
+from fetchman2.extension import Crawl
 from fetchman2.migrate.config import Config
 from fetchman2.migrate.migration import Migration
 
@@ -20,8 +20,8 @@ log = logging.getLogger("fetchman2")
 class _Progress(ExitStack):
     """A hook that shows the live line during the crawl."""
 
-    def open(self, crawl: Any) -> None:
-        self.enter_context(progress_line(crawl.scheduler))
+    def open(self, crawl: Crawl) -> None:
+        self.enter_context(progress_line(crawl))
 
 
 def _help(context: click.Context, config: Config) -> str:

@@ -22,7 +22,7 @@ from fetchman2.fleet import supervisor
 from fetchman2.processor.base import BaseProcessor
 from fetchman2.result import Result
 from fetchman2.spider.core import SpiderCore
-from fetchman2.spider.crawl import Crawl
+from fetchman2.spider.engine import Engine
 from fetchman2.spider.runs import RunChoice
 from fetchman2.stores.targets import Target
 from fetchman2.usercode import short_traceback
@@ -123,22 +123,22 @@ def execute(
     if options.stats and not options.stats.absolute().parent.is_dir():
         raise UsageError(f"--stats: there is no folder {str(options.stats.parent)!r}.")
 
-    def work(crawl: Crawl) -> None:
+    def work(engine: Engine) -> None:
         live = sys.stderr.isatty() and not (options.quiet or options.json_logs)
-        with progress_line(crawl.scheduler) if live else nullcontext():
+        with progress_line(engine.crawl) if live else nullcontext():
             if options.workers > 1:
-                supervisor.supervise(crawl, options.workers)
+                supervisor.supervise(engine, options.workers)
             else:
-                _work(crawl)
+                _work(engine)
 
     result, _ = core.drive(choice, work)
     _report(core, result, options)
     return result
 
 
-def _work(crawl: Crawl) -> None:
+def _work(engine: Engine) -> None:
     try:
-        crawl.work()
+        engine.work()
     except FetchmanError:
         raise
     except Exception as error:  # From start_requests, a hook, or a pipeline's open or flush.
@@ -151,14 +151,14 @@ def _run_errand(
     """Returns the exit status."""
     facts = {"spider_id": core.spider_id, "run_id": None}
 
-    def work(crawl: Crawl) -> None:
+    def work(engine: Engine) -> None:
         if errand.kind != "job":
-            crawl.hooks.review.clear()
+            engine.parts.hooks.review.clear()
         if errand.kind == "open":
-            facts["run_id"] = crawl.run_id
+            facts["run_id"] = engine.crawl.run_id
         else:
-            gevent.spawn(supervisor.end_with_supervisor, crawl)
-            _work(crawl)
+            gevent.spawn(supervisor.end_with_supervisor, engine)
+            _work(engine)
 
     if errand.answer_to:
         if errand.kind == "open":

@@ -11,7 +11,8 @@ from contextlib import contextmanager, suppress
 import gevent
 
 from fetchman2.errors import SchedulerError
-from fetchman2.scheduler.contract import STATS, Scheduler
+from fetchman2.extension import Crawl
+from fetchman2.scheduler.contract import STATS
 
 _ERASE_LINE = "\r\x1b[K"
 
@@ -37,8 +38,8 @@ def set_up_logging(*, as_json: bool = False, quiet: bool = False) -> None:
 
 
 @contextmanager
-def progress_line(scheduler: Scheduler) -> Iterator[None]:
-    painter = gevent.spawn(_paint, scheduler)
+def progress_line(crawl: Crawl) -> Iterator[None]:
+    painter = gevent.spawn(_paint, crawl)
     try:
         yield
     finally:
@@ -46,14 +47,14 @@ def progress_line(scheduler: Scheduler) -> Iterator[None]:
         sys.stderr.write(_ERASE_LINE)
 
 
-def _paint(scheduler: Scheduler) -> None:
+def _paint(crawl: Crawl) -> None:
     def count(name: str) -> int:
-        return int(scheduler.get(STATS, name) or 0)
+        return int(crawl.state.get(STATS, name) or 0)
 
     samples: list[tuple[float, int]] = []
     while True:
         with suppress(SchedulerError):  # The crawl reports it.
-            overview, done = scheduler.overview(), count("done")
+            overview, done = crawl.overview(), count("done")
             samples = [*samples[-9:], (time.monotonic(), done)]
             rate = (done - samples[0][1]) / max(samples[-1][0] - samples[0][0], 0.001)
             line = (

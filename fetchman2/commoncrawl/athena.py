@@ -4,7 +4,7 @@ import logging
 import re
 from datetime import datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gevent
 from botocore.config import Config
@@ -14,11 +14,9 @@ from fetchman2.commoncrawl.aws import aws_session
 from fetchman2.commoncrawl.query import SUBSETS, Hit, Index, Search, crawl_id
 from fetchman2.commoncrawl.records import DomainRecord
 from fetchman2.errors import DownloadError, UsageError
+from fetchman2.extension import Crawl
 from fetchman2.result import Result
 from fetchman2.web.request import digest
-
-if TYPE_CHECKING:
-    from fetchman2.spider.crawl import Crawl
 
 log = logging.getLogger("fetchman2")
 
@@ -65,7 +63,7 @@ class AthenaIndex(Index):
     def _athena(self) -> Any:
         return self._session.client("athena", config=Config(retries={"mode": "standard"}))
 
-    def page(self, crawl: "Crawl", search: Search, cursor: Any) -> tuple[list[Hit], Any]:
+    def page(self, crawl: Crawl, search: Search, cursor: Any) -> tuple[list[Hit], Any]:
         try:
             if cursor is None:  # The id is committed first, so a resumed run does not pay twice.
                 return [], (self._begin(crawl, search), None)
@@ -80,7 +78,7 @@ class AthenaIndex(Index):
         hits = [_hit(*row) for row in rows if row[0] != SELECTED[0]]
         return hits, (query_id, answer["NextToken"]) if answer.get("NextToken") else None
 
-    def _begin(self, crawl: "Crawl", search: Search) -> str:
+    def _begin(self, crawl: Crawl, search: Search) -> str:
         location = f"{crawl.settings.cc_s3_url.rstrip('/')}/cc-index/table/cc-main/warc/"
         # Named after its location, so that a table left for another mirror is never used.
         table = f"{DATABASE}.ccindex_{digest(location.encode()).hex()[:8]}"
@@ -110,7 +108,7 @@ class AthenaIndex(Index):
             ResultReuseConfiguration={"ResultReuseByAgeConfiguration": reuse},
         )
 
-    def _await_results(self, crawl: "Crawl", search: Search, query_id: str) -> str:
+    def _await_results(self, crawl: Crawl, search: Search, query_id: str) -> str:
         try:
             execution = self._await(query_id)
         except DownloadError as error:  # A failed query stays failed, also for `fetchman2 retry`.
@@ -135,7 +133,7 @@ class AthenaIndex(Index):
                 raise DownloadError(f"Athena's query {query_id} failed: {why}", permanent=True)
             gevent.sleep(pause := min(pause * 1.5, 3))
 
-    def review(self, crawl: "Crawl", result: Result) -> None:
+    def review(self, crawl: Crawl, result: Result) -> None:
         result.notes.append(f"Athena scanned {result[_SCANNED]:,} bytes in all.")
         if self.bucket:
             return
@@ -155,7 +153,7 @@ class AthenaIndex(Index):
 _ABSENT = ("404", "NoSuchBucket")
 
 
-def _own_bucket(crawl: "Crawl") -> str:
+def _own_bucket(crawl: Crawl) -> str:
     """A name that every worker of this run arrives at, and no other run."""
     run = f"{crawl.spider_id} {crawl.run.id} {crawl.run.signature} {crawl.run.started:.3f}"
     return f"fetchman2-athena-{digest(run.encode()).hex()}"

@@ -1,6 +1,6 @@
 """Common Crawl's bucket. boto3 finds the credentials and signs; the engine sends."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import quote
 
 import boto3
@@ -10,11 +10,9 @@ from botocore.exceptions import BotoCoreError
 
 from fetchman2.commoncrawl.gateways import DataGateway
 from fetchman2.errors import UsageError
-from fetchman2.web.request import Request
+from fetchman2.extension import Crawl
+from fetchman2.web.outgoing import Outgoing
 from fetchman2.web.response import Response
-
-if TYPE_CHECKING:
-    from fetchman2.spider.crawl import Crawl
 
 REGION = "us-east-1"  # Where Common Crawl is.
 
@@ -38,12 +36,12 @@ class S3Gateway(DataGateway):
     slot = "Common Crawl's bucket"
     throttles_with_403 = False  # Here it means that access is denied.
 
-    def open(self, crawl: "Crawl") -> None:
+    def open(self, crawl: Crawl) -> None:
         super().open(crawl)
         self._credentials = aws_session().get_credentials()
 
-    def _send(self, request: Request) -> Response:
-        if not request.chain:  # A signature must not follow a redirect.
+    def _send(self, request: Outgoing) -> Response:
+        if not request.trail.chain:  # A signature must not follow a redirect.
             signed = AWSRequest("GET", request.url)
             credentials = self._credentials.get_frozen_credentials()
             S3SigV4Auth(credentials, "s3", REGION).add_auth(signed)

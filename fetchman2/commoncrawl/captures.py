@@ -1,7 +1,6 @@
 """`run FILE --common-crawl`: answers a processor's requests with the newest captures."""
 
 from datetime import datetime
-from typing import TYPE_CHECKING
 
 from gevent.lock import Semaphore
 
@@ -10,13 +9,11 @@ from fetchman2.commoncrawl.cluster import ClusterReader
 from fetchman2.commoncrawl.query import UNREADABLE, Hit, Scope, crawl_id, list_crawls
 from fetchman2.commoncrawl.records import Capture
 from fetchman2.errors import DownloadError, Refused, RequestError, UsageError
+from fetchman2.extension import Crawl
 from fetchman2.web import urls
 from fetchman2.web.redirects import REDIRECT_STATUSES, next_hop
 from fetchman2.web.request import Request
 from fetchman2.web.response import Response
-
-if TYPE_CHECKING:
-    from fetchman2.spider.crawl import Crawl
 
 
 class CapturesDownloader:
@@ -25,7 +22,7 @@ class CapturesDownloader:
     offline = True  # It reaches only the gateways, which have slots of their own.
     uses = ("cc-index", "cc-data", "cc-s3")  # Requests for any other downloader come here too.
 
-    def open(self, crawl: "Crawl") -> None:
+    def open(self, crawl: Crawl) -> None:
         self._crawl = crawl
         self._reader = ClusterReader(crawl, "api")
         self._looking = Semaphore()  # Or each request would fetch the same blocks at once.
@@ -75,7 +72,7 @@ class CapturesDownloader:
         stored = self._reader.data.read(record.filename, record.offset, record.length)
         max_size = request.max_size or crawl.settings.max_size
         capture = Capture.of(read_record(stored, 0, max_size), record, request, max_size)
-        hop = next_hop(request.replace(chain=(), allow_redirects=True), capture, 1)
+        hop = next_hop(request.replace(allow_redirects=True).with_trail(None), capture, 1)
         if hop and _page_of(_spelling(hop.url)) == _page_of(_spelling(request.url)):
             return None  # To another spelling of itself, of which this crawl has no page.
         if capture.metadata.truncated:

@@ -1,21 +1,19 @@
 """Queries through the index server's CDX API."""
 
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
 from fetchman2.commoncrawl.gateways import ask_index
 from fetchman2.commoncrawl.query import Hit, Index, Search, crawl_id
-
-if TYPE_CHECKING:
-    from fetchman2.spider.crawl import Crawl
+from fetchman2.extension import Crawl
 
 
 class CdxIndex(Index):
     """A cursor is (page, pages)."""
 
-    def page(self, crawl: "Crawl", search: Search, cursor: Any) -> tuple[list[Hit], Any]:
+    def page(self, crawl: Crawl, search: Search, cursor: Any) -> tuple[list[Hit], Any]:
         [scope], query = search.scopes, search.query
         server, is_url, _ = search.crawl.rstrip("/").rpartition("/")
         server = server if is_url else crawl.settings.cc_index_url.rstrip("/")

@@ -5,15 +5,13 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from functools import lru_cache
 from io import SEEK_END
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
 from fetchman2.commoncrawl.data import Data, require_method
 from fetchman2.commoncrawl.query import Hit, Index, Scope, Search, crawl_id
-
-if TYPE_CHECKING:
-    from fetchman2.spider.crawl import Crawl
+from fetchman2.extension import Crawl
 
 
 class ClusterIndex(Index):
@@ -23,7 +21,7 @@ class ClusterIndex(Index):
         self._method = require_method(download_method)
         self._reader: ClusterReader | None = None
 
-    def page(self, crawl: "Crawl", search: Search, cursor: Any) -> tuple[list[Hit], Any]:
+    def page(self, crawl: Crawl, search: Search, cursor: Any) -> tuple[list[Hit], Any]:
         if self._reader is None or self._reader.crawl is not crawl:
             self._reader = ClusterReader(crawl, self._method)
         return self._reader.block_of(search.crawl, search.scopes[0], cursor)
@@ -32,7 +30,7 @@ class ClusterIndex(Index):
 class ClusterReader:
     """Neighbouring URLs lie in the same blocks, so the latest are kept."""
 
-    def __init__(self, crawl: "Crawl", method: str) -> None:
+    def __init__(self, crawl: Crawl, method: str) -> None:
         self.crawl = crawl
         self.data = Data(crawl, method, block_size=32 * 1024, blocks_kept=512)
         self._lines = lru_cache(12)(self._fetch_lines)

@@ -3,16 +3,14 @@
 import io
 from collections.abc import Callable
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import quote
 
 from fetchman2.catalog import load
 from fetchman2.commoncrawl.gateways import successful
 from fetchman2.errors import DownloadError, UsageError
+from fetchman2.extension import Crawl
 from fetchman2.web.request import Request
-
-if TYPE_CHECKING:
-    from fetchman2.spider.crawl import Crawl
 
 _REMOTE = ("http://", "https://", "s3://")
 
@@ -33,7 +31,7 @@ class Data:
     `method` is "api" or "s3". Opened files are read in blocks, and the latest are kept.
     """
 
-    def __init__(self, crawl: "Crawl", method: str, block_size: int, blocks_kept: int) -> None:
+    def __init__(self, crawl: Crawl, method: str, block_size: int, blocks_kept: int) -> None:
         self._crawl, self._block_size = crawl, block_size
         base = crawl.settings.cc_s3_url if method == "s3" else crawl.settings.cc_data_url
         self._base = _request_for(base.rstrip("/") + "/")

@@ -1,17 +1,16 @@
 """Common Crawl's servers as downloaders. Each has one slot, so a whole fleet shares its budget."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
 from fetchman2.downloader.contract import downloader_named
 from fetchman2.errors import DownloadError, Refused
+from fetchman2.extension import Crawl
 from fetchman2.web.headers import Headers
+from fetchman2.web.outgoing import Outgoing
 from fetchman2.web.request import Request
 from fetchman2.web.response import Response
-
-if TYPE_CHECKING:
-    from fetchman2.spider.crawl import Crawl
 
 _ERROR_PAGE_SIZE = 64 * 1024
 _IGNORES_RANGES = "The server ignores range requests"
@@ -30,23 +29,23 @@ class Gateway:
     def __init__(self) -> None:
         self._http = downloader_named("curl")
 
-    def open(self, crawl: "Crawl") -> None:
+    def open(self, crawl: Crawl) -> None:
         self._headers = Headers({"User-Agent": crawl.settings.user_agent})
         self.delay = _delay(crawl.settings.cc_data_rate)
 
-    def download(self, request: Request) -> Response:
+    def download(self, request: Outgoing) -> Response:
         # A processor's headers and cookies are for its own site, not for the archive.
         span = request.headers.get("Range")
         request.headers = self._headers.copy()
         if span:
             request.headers["Range"] = span
         # The first hop is to an address that the user named, in a setting or as an input.
-        request.may_be_private |= not request.chain
+        request.may_be_private |= not request.trail.chain
         response = self._send(request)
         response.throttled = self.throttles_with_403 and response.status_code == 403
         return response
 
-    def _send(self, request: Request) -> Response:
+    def _send(self, request: Outgoing) -> Response:
         raise NotImplementedError
 
     def close(self) -> None:
@@ -56,11 +55,11 @@ class Gateway:
 class IndexGateway(Gateway):
     slot = "Common Crawl's index"
 
-    def open(self, crawl: "Crawl") -> None:
+    def open(self, crawl: Crawl) -> None:
         super().open(crawl)
         self.delay = _delay(crawl.settings.cc_index_rate)
 
-    def _send(self, request: Request) -> Response:
+    def _send(self, request: Outgoing) -> Response:
         """Under load the server ends an answer early, in good order, and still calls it a 200."""
         response = self._http.download(request)
         if response.status_code == 200:
@@ -77,7 +76,7 @@ class IndexGateway(Gateway):
 class DataGateway(Gateway):
     slot = "Common Crawl's data"
 
-    def _send(self, request: Request) -> Response:
+    def _send(self, request: Outgoing) -> Response:
         """Only the range that was asked for will do: whole files are about a gigabyte."""
         first, last = map(int, request.headers["Range"].removeprefix("bytes=").split("-"))
         request.max_size = max(last - first + 1, _ERROR_PAGE_SIZE)
@@ -93,7 +92,7 @@ class DataGateway(Gateway):
         return response
 
 
-def ask_index(crawl: "Crawl", url: str, /, **parameters: Any) -> bytes:
+def ask_index(crawl: Crawl, url: str, /, **parameters: Any) -> bytes:
     """The index server's answer, which is empty if it has no captures."""
     request = Request(url, params=parameters, downloader="cc-index")
     response = crawl.fetch(request.replace(obey_robots=False))

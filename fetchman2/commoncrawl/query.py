@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -13,10 +13,8 @@ from fetchman2.commoncrawl.gateways import ask_index
 from fetchman2.commoncrawl.records import DomainRecord, Moment, in_utc
 from fetchman2.commoncrawl.surt import surt
 from fetchman2.errors import DownloadError, UsageError
+from fetchman2.extension import Crawl
 from fetchman2.result import Result
-
-if TYPE_CHECKING:
-    from fetchman2.spider.crawl import Crawl
 
 SUBSETS = ("warc", "robotstxt", "crawldiagnostics")
 CRAWL_NAME = re.compile(r"(?i)(?:https?://\S+/)?(CC-MAIN-\d{4}(?:-\d+)?)(?:-index)?/?")
@@ -157,14 +155,14 @@ class Index:
 
     scopes_at_once = 1
 
-    def page(self, crawl: "Crawl", search: Search, cursor: Any) -> tuple[list[Hit], Any]:
+    def page(self, crawl: Crawl, search: Search, cursor: Any) -> tuple[list[Hit], Any]:
         """The hits at this cursor, and the next one. None is both the first cursor and the end."""
         raise NotImplementedError
 
     def skip(self, cursor: Any) -> Any:
         """The cursor after one whose page failed, if that can be known."""
 
-    def review(self, crawl: "Crawl", result: Result) -> None:
+    def review(self, crawl: Crawl, result: Result) -> None:
         """The run has ended or is stopping."""
 
     def __repr__(self) -> str:
@@ -177,7 +175,7 @@ def crawl_id(crawl: str) -> str:
     return found[1].upper()
 
 
-def list_crawls(crawl: "Crawl", since: datetime | None, to: datetime | None) -> list[str]:
+def list_crawls(crawl: Crawl, since: datetime | None, to: datetime | None) -> list[str]:
     """The crawls that ran within these times, newest first."""
     url = f"{crawl.settings.cc_index_url.rstrip('/')}/collinfo.json"
     try:

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from itertools import filterfalse
 from pathlib import Path
 from string import punctuation
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 from urllib.parse import quote
 
 import gevent
@@ -21,12 +21,10 @@ from fetchman2.commoncrawl.query import UNREADABLE, Index, Query, Search, crawl_
 from fetchman2.commoncrawl.records import Capture, DomainRecord, in_utc
 from fetchman2.commoncrawl.sources import HtmlFiles, is_archive, read_record_file
 from fetchman2.errors import Refused, RequestError, UsageError
+from fetchman2.extension import Crawl
 from fetchman2.result import Result
 from fetchman2.web.request import Request
 from fetchman2.web.response import Response
-
-if TYPE_CHECKING:
-    from fetchman2.spider.crawl import Crawl
 
 STRETCH = 4 * 1024 * 1024  # Of an archive, for one step.
 _LANES = 8  # So many archives are read at a time. Each that ends starts a later one.
@@ -58,7 +56,9 @@ def _step(kind: str, label: str, *arguments: Any, key: str = "", **options: Any)
     if "://" not in label:
         label = f"file://localhost{quote(str(Path(label).absolute()))}"
     key = key or f"{kind} {arguments}"
-    return _STEP.replace(url=label, meta={"step": [kind, *arguments]}, key=key, **options)
+    step = _STEP.replace(meta={"step": [kind, *arguments]}, key=key, **options)
+    step.url = label  # It need not be an http(s) URL, since it is never sent.
+    return step
 
 
 def _naming(url: str, record: DomainRecord) -> str:
@@ -82,7 +82,7 @@ class Steps:
         self._download_method, self._only_200 = download_method, only_200
         self._archives = list(filter(is_archive, source)) if isinstance(source, list) else []
 
-    def open(self, crawl: "Crawl") -> None:
+    def open(self, crawl: Crawl) -> None:
         self._crawl = crawl
         self._data = Data(crawl, self._download_method, _BLOCK, 3 * _LANES)
 
@@ -123,7 +123,7 @@ class Steps:
             return None
         return Answer(request, self._do_record(request, request.meta["line"], response.content))
 
-    def review(self, crawl: "Crawl", result: Result) -> None:
+    def review(self, crawl: Crawl, result: Result) -> None:
         if result["truncated"]:
             result.notes.append(f"The archive has only the start of {result['truncated']:,} pages.")
         if isinstance(query := self._source, Query):

@@ -11,8 +11,8 @@ from fetchman2.errors import UsageError
 from fetchman2.fleet.control import Fleet
 from fetchman2.health.report import health_report
 from fetchman2.packing import unpack
-from fetchman2.scheduler.contract import Scheduler
-from fetchman2.scheduler.failures import FAILED, Failure
+from fetchman2.scheduler.contract import FAILED, Scheduler
+from fetchman2.scheduler.failures import Failure
 from fetchman2.stores.formats import to_json
 from fetchman2.web.request import Request
 from fetchman2.web.response import Response
@@ -56,14 +56,16 @@ def _brief(fleet: Fleet) -> dict[str, Any]:
 
 
 def measures(fleet: Fleet) -> dict[str, Any]:
-    return fleet.status() | {"fields": health_report(fleet.scheduler)["fields"]}
+    return fleet.status() | {
+        "fields": health_report(fleet.scheduler, fleet.scheduler.run())["fields"]
+    }
 
 
 def spider(fleet: Fleet) -> dict[str, Any]:
     return fleet.status() | {
         "now": fleet.scheduler.overview().now,
         "history": fleet.history(),
-        "health": health_report(fleet.scheduler),
+        "health": health_report(fleet.scheduler, fleet.scheduler.run()),
         "items": [_as_text(item) for item in fleet.recent_items()],
     }
 

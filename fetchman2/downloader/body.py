@@ -1,7 +1,7 @@
 """Receives a body, within its limit, into memory or into the request's file."""
 
 from fetchman2.errors import Refused
-from fetchman2.web.request import Request
+from fetchman2.web.outgoing import Outgoing
 
 MAX_HEADER_BYTES = 300 * 1024  # libcurl's own limit.
 
@@ -9,7 +9,7 @@ MAX_HEADER_BYTES = 300 * 1024  # libcurl's own limit.
 class Body:
     __slots__ = ("_chunks", "_keep", "_limit", "_size")
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Outgoing) -> None:
         self._chunks: list[bytes] = []
         self._keep = request.sink.write if request.sink else self._chunks.append
         self._limit = request.max_size or 1 << 62

@@ -7,7 +7,7 @@ import importlib
 import shutil
 import time
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gevent
 from gevent.lock import BoundedSemaphore
@@ -15,18 +15,16 @@ from gevent.pool import Group
 
 from fetchman2.downloader.channel import Channel
 from fetchman2.downloader.contract import Downloader, downloader_named
-from fetchman2.errors import DownloadError, FetchmanError, Halt, Refused, Retry
-from fetchman2.fetch.robots import Later
+from fetchman2.errors import DownloadError, FetchmanError, Halt, Later, Refused, Retry
+from fetchman2.extension import Crawl
 from fetchman2.web import urls
 from fetchman2.web.cookies import Cookie, cookies_except, merged_cookies
 from fetchman2.web.domains import site_of
 from fetchman2.web.headers import Headers, is_token, wire_form
+from fetchman2.web.outgoing import Outgoing
 from fetchman2.web.redirects import is_redirect
 from fetchman2.web.request import Request
 from fetchman2.web.response import Response
-
-if TYPE_CHECKING:
-    from fetchman2.spider.crawl import Crawl
 
 importlib.import_module("playwright")  # Only the helper process uses it, but its lack shows here.
 
@@ -57,7 +55,7 @@ class BrowserDownloader:
         self._retired: list[Channel] = []
         self._rendered = 0
 
-    def open(self, crawl: "Crawl") -> None:
+    def open(self, crawl: Crawl) -> None:
         self._crawl = crawl
         path = crawl.settings.browser_path
         # With none on PATH, Playwright looks for the one that `playwright install` fetches.
@@ -67,12 +65,12 @@ class BrowserDownloader:
         if hasattr(self._via, "open"):
             self._via.open(crawl)
 
-    def download(self, request: Request) -> Response:
+    def download(self, request: Outgoing) -> Response:
         if not self._free_pages.acquire(timeout=1):
             raise Later(0.5)  # Requests that need no browser can use its place meanwhile.
         try:
             began = time.monotonic()
-            answer = self._via.download(request.replace(url=request.url.partition("#")[0]))
+            answer = self._via.download(Outgoing.of(request, url=request.url.partition("#")[0]))
             if answer.media_type not in _HTML or answer.status_code != 200 or request.sink:
                 return answer
             left = request.timeout and max(request.timeout - (time.monotonic() - began), 0.001)
@@ -101,9 +99,8 @@ class BrowserDownloader:
 
 
 class _Page:
-    def __init__(self, crawl: "Crawl", via: Downloader, request: Request, answer: Response) -> None:
+    def __init__(self, crawl: Crawl, via: Downloader, request: Outgoing, answer: Response) -> None:
         self._crawl = crawl
-        self._fetcher = crawl.worker.fetcher
         self._via = via
         self._request = request
         self._answer = answer  # That of the document which the browser shows.
@@ -111,7 +108,7 @@ class _Page:
         self._turns = BoundedSemaphore(PARALLEL_PARTS)
         self._parts = 0
         # Those of a Cookie header that the user wrote are in no jar.
-        stored = self._fetcher.jar.header_for(request.url, request.session)
+        stored = request.jar.header_for(request.url, request.session)
         self._written_cookies = cookies_except(request.headers.get("Cookie", ""), stored)
 
     def render(self, channel: Channel, seconds: float | None) -> Response:
@@ -147,7 +144,7 @@ class _Page:
     def _job(self) -> dict[str, Any]:
         request = self._request
         options = request.render if isinstance(request.render, dict) else {}
-        stored = self._fetcher.jar.cookies_for(request.url, request.session, any_path=True)
+        stored = request.jar.cookies_for(request.url, request.session, any_path=True)
         document = self._answer  # It is decoded as it would be without a browser.
         content_type = f"{document.media_type}; charset={document.encoding}"
         return {
@@ -175,7 +172,7 @@ class _Page:
             self._answer = answer
         channel.send(number, "answer", key, _for_page(answer))
 
-    def _fetch(self, part: Request) -> Response:
+    def _fetch(self, part: Outgoing) -> Response:
         try:
             return self._via.download(part)
         except (Retry, DownloadError):  # Or the page would come out with a part missing.
@@ -183,26 +180,27 @@ class _Page:
                 raise
             return self._via.download(part)
 
-    def _part(self, method: str, url: str, headers: dict[str, str], body: bytes) -> Request:
+    def _part(self, method: str, url: str, headers: dict[str, str], body: bytes) -> Outgoing:
         page = self._request
         self._parts += 1
         if self._parts > MAX_PARTS:
             raise Refused("max_parts", f"The page made more than {MAX_PARTS} requests")
-        part = Request(
+        asked = Request(
             url, body or None, None, headers, method, timeout=page.timeout, max_size=page.max_size
         )
+        part = Outgoing.of(asked, ca_file=page.ca_file, jar=page.jar, reach=page.reach)
         part.headers.pop("Accept-Encoding", None)
-        part.proxy, part.ca_file, part.session = page.proxy, page.ca_file, page.session
+        part.proxy, part.session = page.proxy, page.session
         if urls.origin_of(part.url) == urls.origin_of(page.url):
-            part.may_be_private, part.start = page.may_be_private, page.start
+            part.may_be_private, part.trail = page.may_be_private, page.trail
             for name, value in page.headers.items():
                 if name.lower() not in _OF_THE_PAGE_ALONE:
                     part.headers.setdefault(name, value)
             known = self._written_cookies
         else:
-            part.may_be_private = self._fetcher.trust.may_be_private(part)
+            part.may_be_private = page.reach.may_be_private(part)
             is_near = site_of(part.url) == site_of(page.url)
-            known = self._fetcher.jar.header_for(part.url, page.session) if is_near else ""
+            known = page.jar.header_for(part.url, page.session) if is_near else ""
         if known:
             part.headers["Cookie"] = merged_cookies(known, part.headers.get("Cookie", ""))
         return part
@@ -210,7 +208,7 @@ class _Page:
     def _response(
         self, url: str, html: str | None, before: list[Any], after: list[Any]
     ) -> Response:
-        request, jar = self._request, self._fetcher.jar
+        request, jar = self._request, self._request.jar
         old, new = ({(c["name"], c["domain"], c["path"]): c for c in cs} for cs in (before, after))
         for key, cookie in old.items():
             if key not in new:

@@ -2,11 +2,13 @@
 
 from typing import Protocol
 
-from fetchman2.catalog import load
+from fetchman2.catalog import DOWNLOADERS, load
 from fetchman2.downloader.body import Body
 from fetchman2.errors import DownloadError, DownloadTimeout, UsageError, did_you_mean
-from fetchman2.web.request import Request
+from fetchman2.web.outgoing import Outgoing
 from fetchman2.web.response import Response
+
+DEFAULT_ACCEPT = "text/html,*/*;q=0.8"
 
 
 class Downloader(Protocol):
@@ -17,7 +19,7 @@ class Downloader(Protocol):
     that all its requests share that slot, so many seconds apart.
     """
 
-    def download(self, request: Request) -> Response:
+    def download(self, request: Outgoing) -> Response:
         """Return any answer, whatever its status, without stalling other greenlets.
 
         The request is complete: its headers are all to be sent, and its `timeout` (for the whole
@@ -38,7 +40,7 @@ class ProxyError(DownloadError):
         self.wants_password = wants_password
 
 
-def timed_out(request: Request, *, sent: bool = True) -> DownloadTimeout:
+def timed_out(request: Outgoing, *, sent: bool = True) -> DownloadTimeout:
     return DownloadTimeout(f"No whole answer within {request.timeout or 0:g} s", sent=sent)
 
 
@@ -48,17 +50,6 @@ def broken_off(message: str, response: Response | None, body: Body) -> DownloadE
     if response is not None:
         response.content, response.truncated, error.response = body.content(), True, response
     return error
-
-
-DOWNLOADERS = {
-    "curl": "fetchman2.downloader.curl:CurlDownloader",
-    "requests": "fetchman2.downloader.grequests:RequestsDownLoader",
-    "impersonate": "fetchman2.downloader.impersonate:ImpersonateDownloader",
-    "browser": "fetchman2.downloader.browser:BrowserDownloader",
-    "cc-index": "fetchman2.commoncrawl.gateways:IndexGateway",
-    "cc-data": "fetchman2.commoncrawl.gateways:DataGateway",
-    "cc-s3": "fetchman2.commoncrawl.aws:S3Gateway",
-}
 
 
 def downloader_named(name: str) -> Downloader:

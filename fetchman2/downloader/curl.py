@@ -15,7 +15,7 @@ from fetchman2.downloader.body import Body
 from fetchman2.downloader.guard import check_name, is_private, private_address_refusal
 from fetchman2.errors import DownloadError, FetchmanError, Retry
 from fetchman2.web import urls
-from fetchman2.web.request import Request
+from fetchman2.web.outgoing import Outgoing
 from fetchman2.web.response import Response
 
 MAX_IDLE_CONNECTIONS = 256
@@ -25,7 +25,7 @@ MAX_ODD_ORIGINS = 10_000
 class _Transfer:
     """A libcurl handle and what it is receiving. Reused, since set-up costs more than a request."""
 
-    request: Request
+    request: Outgoing
     waiter: Waiter
     body: Body
 
@@ -46,7 +46,7 @@ class _Transfer:
         ):
             self.curl.setopt(option, value)
 
-    def prepare(self, request: Request) -> None:
+    def prepare(self, request: Outgoing) -> None:
         self.request, self.body, self.refusal, self._sends = request, Body(request), None, 0
         setopt = self.curl.setopt
         setopt(pycurl.URL, request.url)
@@ -106,7 +106,7 @@ class CurlDownloader:
         self._running = 0
         self._odd_origins: set[str] = set()
 
-    def download(self, request: Request) -> Response:
+    def download(self, request: Outgoing) -> Response:
         if request.proxy:
             check_name(request)
         if self._odd_origins and urls.origin_of(request.url) in self._odd_origins:
@@ -124,7 +124,7 @@ class CurlDownloader:
             self._stop(transfer, multi)
             self._idle.append(transfer)
 
-    def _start(self, transfer: _Transfer, request: Request) -> Any:
+    def _start(self, transfer: _Transfer, request: Outgoing) -> Any:
         multi = self._multi or self._open()
         transfer.prepare(request)
         transfer.waiter = Waiter()
@@ -138,7 +138,7 @@ class CurlDownloader:
         transfer.header_lines.clear()
         del transfer.body
 
-    def _note_odd_answer(self, request: Request, code: int, message: str) -> None:
+    def _note_odd_answer(self, request: Outgoing, code: int, message: str) -> None:
         """libcurl gives up on some headers that browsers pass over."""
         if libcurl.is_odd_header(code, message):
             if len(self._odd_origins) >= MAX_ODD_ORIGINS:
@@ -147,7 +147,7 @@ class CurlDownloader:
             if request.safe_to_repeat:
                 raise Retry(message or "a very long header line", free=True)
 
-    def _download_leniently(self, request: Request) -> Response:
+    def _download_leniently(self, request: Outgoing) -> Response:
         transfer, began = _Transfer(), time.monotonic()
         transfer.curl.setopt(pycurl.CONNECT_ONLY, 1)
         transfer.curl.setopt(pycurl.HTTPPROXYTUNNEL, 1)

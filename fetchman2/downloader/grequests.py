@@ -7,10 +7,12 @@ import warnings
 from collections.abc import Iterator, Mapping
 from http.client import HTTPException, LineTooLong
 from http.cookiejar import DefaultCookiePolicy
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gevent
 from gevent.monkey import MonkeyPatchWarning
+
+from fetchman2.web.outgoing import Outgoing
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore", MonkeyPatchWarning)  # What it warns of is put right below.
@@ -28,11 +30,7 @@ from fetchman2.downloader.guard import checked_addresses, is_private
 from fetchman2.downloader.libcurl import default_ca_file
 from fetchman2.errors import DownloadError, Refused, RequestError
 from fetchman2.web.headers import Headers, wire_form
-from fetchman2.web.request import Request
 from fetchman2.web.response import Response
-
-if TYPE_CHECKING:
-    from fetchman2.spider.crawl import Crawl
 
 CHUNK = 64 * 1024
 KEPT_HOSTS, KEPT_CONNECTIONS = 32, 8
@@ -82,16 +80,12 @@ class RequestsDownLoader:
     ) -> None:
         """`auth` and `cert` are as in `requests`; `adapters` are mounted at their URL prefixes."""
         self._credentials = {"auth": auth, "cert": cert}
-        self._crawl: Crawl | None = None
         plain, guarded = (HTTPAdapter(KEPT_HOSTS, KEPT_CONNECTIONS) for _ in range(2))
         pools = guarded.poolmanager.pool_classes_by_scheme
         guarded.poolmanager.pool_classes_by_scheme = {s: _public_only(p) for s, p in pools.items()}
         self._plain, self._guarded = (_Session(one, adapters or {}) for one in (plain, guarded))
 
-    def open(self, crawl: "Crawl") -> None:
-        self._crawl = crawl
-
-    def download(self, request: Request) -> Response:
+    def download(self, request: Outgoing) -> Response:
         body, response = Body(request), None
         with gevent.Timeout(request.timeout, timed_out(request)), self._send(request) as answer:
             try:
@@ -105,10 +99,8 @@ class RequestsDownLoader:
         response.content = body.content()
         return response
 
-    def _send(self, request: Request) -> requests.Response:
-        is_trusted = not self._crawl or self._crawl.worker.fetcher.trust.may_have_credentials(
-            request
-        )
+    def _send(self, request: Outgoing) -> requests.Response:
+        is_trusted = request.reach.may_have_credentials(request)
         call = grequests.request(
             request.method,
             request.url,
@@ -137,7 +129,7 @@ def _chunks(answer: requests.Response) -> Iterator[bytes]:
     return iter(lambda: answer.raw.read1(CHUNK, decode_content=True), b"")
 
 
-def _translated(error: BaseException, request: Request) -> BaseException:
+def _translated(error: BaseException, request: Outgoing) -> BaseException:
     if not isinstance(error, OSError | urllib3.exceptions.HTTPError):
         return error
     causes: list[BaseException] = [error]

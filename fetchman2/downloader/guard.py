@@ -8,7 +8,7 @@ import gevent.socket
 
 from fetchman2.errors import DownloadError, Refused
 from fetchman2.web import urls
-from fetchman2.web.request import Request
+from fetchman2.web.outgoing import Outgoing
 
 _NAT64 = ip_network("64:ff9b::/96")
 
@@ -24,7 +24,7 @@ def is_private(address: str) -> bool:
     return not ip.is_global or ip.is_multicast
 
 
-def private_address_refusal(request: Request, address: str) -> Refused:
+def private_address_refusal(request: Outgoing, address: str) -> Refused:
     host = urls.host_of(request.url)
     return Refused(
         "private_address",
@@ -32,7 +32,7 @@ def private_address_refusal(request: Request, address: str) -> Refused:
     )
 
 
-def check_name(request: Request) -> None:
+def check_name(request: Outgoing) -> None:
     """All that can be checked when a proxy resolves the name: addresses and localhost."""
     host = urls.host_of(request.url).strip("[]")
     is_local = host.rpartition(".")[2] == "localhost"
@@ -42,7 +42,7 @@ def check_name(request: Request) -> None:
         raise private_address_refusal(request, host)
 
 
-def checked_addresses(request: Request) -> list[str]:
+def checked_addresses(request: Outgoing) -> list[str]:
     """The public addresses to which a direct request must keep; none if it need not."""
     check_name(request)
     if request.may_be_private or request.proxy:

@@ -10,12 +10,12 @@ from gevent.threadpool import ThreadPool
 
 from fetchman2.downloader import libcurl
 from fetchman2.downloader.body import Body
+from fetchman2.downloader.contract import DEFAULT_ACCEPT
 from fetchman2.downloader.guard import checked_addresses
 from fetchman2.errors import FetchmanError, UsageError, did_you_mean
-from fetchman2.fetch.fetcher import DEFAULT_ACCEPT
 from fetchman2.settings import Settings
 from fetchman2.web import urls
-from fetchman2.web.request import Request
+from fetchman2.web.outgoing import Outgoing
 from fetchman2.web.response import Response
 
 MAX_THREADS = 256
@@ -31,7 +31,7 @@ class ImpersonateDownloader:
         self._threads: ThreadPool | None = None
         self._idle: list[Curl] = []
 
-    def download(self, request: Request) -> Response:
+    def download(self, request: Outgoing) -> Response:
         addresses = checked_addresses(request)
         curl = self._idle.pop() if self._idle else Curl()
         self._configure(curl, request, addresses)
@@ -66,7 +66,7 @@ class ImpersonateDownloader:
             raise libcurl.error_for(curl, request, code, message, lines, body)
         return libcurl.response_of(curl, request, lines, body.content())
 
-    def _configure(self, curl: Any, request: Request, addresses: list[str]) -> None:
+    def _configure(self, curl: Any, request: Outgoing, addresses: list[str]) -> None:
         own = request.replace()
         for name, value in _OUR_HEADERS.items():
             if own.headers.get(name) == value:

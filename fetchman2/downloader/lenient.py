@@ -13,7 +13,7 @@ from fetchman2.downloader.body import MAX_HEADER_BYTES, Body, header_refusal
 from fetchman2.downloader.contract import broken_off, timed_out
 from fetchman2.web import urls
 from fetchman2.web.headers import Headers, wire_form
-from fetchman2.web.request import Request
+from fetchman2.web.outgoing import Outgoing
 from fetchman2.web.response import Response
 
 
@@ -67,7 +67,7 @@ class _TidiedReader(io.BufferedReader):
         return self._shown.pop(0) if self._shown else super().readline(size)
 
 
-def exchange(curl: Any, request: Request, seconds: float | None) -> Response:
+def exchange(curl: Any, request: Outgoing, seconds: float | None) -> Response:
     connection, origin = _Connection(curl), urls.origin_of(request.url)
     client = http.client.HTTPConnection("unused")
     client.sock = connection

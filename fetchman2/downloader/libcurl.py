@@ -12,7 +12,7 @@ from fetchman2.downloader.body import Body, header_refusal
 from fetchman2.downloader.contract import ProxyError, broken_off, timed_out
 from fetchman2.errors import DownloadError, RequestError
 from fetchman2.web.headers import Headers, wire_form
-from fetchman2.web.request import Request
+from fetchman2.web.outgoing import Outgoing
 from fetchman2.web.response import Response
 
 STALL_SECONDS = 120  # A file may take hours in all, but not this long without a byte.
@@ -54,7 +54,7 @@ def header_lines(headers: Headers) -> list[bytes]:
     return list(map(wire_form, lines))
 
 
-def options_for(request: Request) -> Iterator[tuple[int, Any]]:
+def options_for(request: Outgoing) -> Iterator[tuple[int, Any]]:
     """All but the URL and the headers."""
     ca_file = request.ca_file or default_ca_file()
     yield pycurl.TIMEOUT_MS, max(1, int(request.timeout * 1000)) if request.timeout else 0
@@ -69,7 +69,7 @@ def options_for(request: Request) -> Iterator[tuple[int, Any]]:
     yield pycurl.CUSTOMREQUEST, request.method
 
 
-def response_of(curl: Any, request: Request, lines: list[bytes], content: bytes) -> Response:
+def response_of(curl: Any, request: Outgoing, lines: list[bytes], content: bytes) -> Response:
     # A proxy's answer and interim ones (100, 103) come first, each with headers of its own.
     for index in range(len(lines) - 2, 1, -1):
         if len(lines[index - 1]) <= 2 and lines[index].startswith(b"HTTP/"):
@@ -89,7 +89,7 @@ def is_odd_header(code: int, message: str) -> bool:
 
 
 def error_for(
-    curl: Any, request: Request, code: int, message: str, lines: list[bytes], body: Body
+    curl: Any, request: Outgoing, code: int, message: str, lines: list[bytes], body: Body
 ) -> RequestError:
     message = message or f"libcurl error {code}"
     if code == _E_TOO_LARGE or "large response headers" in message:

@@ -4,7 +4,7 @@ import logging
 import time
 
 from fetchman2.errors import UsageError
-from fetchman2.scheduler.client import Link
+from fetchman2.scheduler.client import SchedulerClient
 from fetchman2.textfiles import read_text
 from fetchman2.web.cookies import Cookie, CookieJar
 from fetchman2.web.request import digest
@@ -14,17 +14,17 @@ IMPORTED = "cookies_file"  # The state space that names the files which this run
 _HTTP_ONLY = "#httponly_"
 
 
-def import_cookies(path: str, jar: CookieJar, link: Link) -> None:
+def import_cookies(path: str, jar: CookieJar, client: SchedulerClient) -> None:
     """Once in a run, since the site's cookies are newer afterwards; but again if the file is."""
     cookies = read_cookies(path)
     mark = digest(repr(cookies).encode()).hex()
-    if link.scheduler.get(IMPORTED, mark) is None:
+    if client.scheduler.get(IMPORTED, mark) is None:
         fresh = [cookie for cookie in cookies if not 0 < cookie.expires <= time.time()]
         if not fresh:
             log.warning("Every cookie in %s has expired.", path)
         for cookie in fresh:
             jar.set(cookie)
-        link.share(IMPORTED, mark, b"")
+        client.share(IMPORTED, mark, b"")
 
 
 def read_cookies(path: str) -> list[Cookie]:

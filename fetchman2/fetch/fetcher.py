@@ -1,212 +1,218 @@
-"""Sends one request under a permit: robots.txt, headers, cookies, hooks, download, pace."""
+"""Sends one request under a permit: login, robots.txt, headers, hooks, download, pace."""
 
 import os
-from base64 import b64encode
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import gevent
 
-from fetchman2.catalog import load
 from fetchman2.downloader.contract import Downloader, ProxyError
-from fetchman2.errors import DownloadError, DownloadTimeout, HttpError, Refused, RequestError, Retry
+from fetchman2.errors import (
+    DownloadError,
+    DownloadTimeout,
+    HttpError,
+    Later,
+    Refused,
+    RequestError,
+    Retry,
+)
+from fetchman2.fetch.addressing import Addresser
+from fetchman2.fetch.downloaders import Downloaders
 from fetchman2.fetch.pacing import Pacer
+from fetchman2.fetch.permit import HeldPermit
 from fetchman2.fetch.retries import may_pass, next_attempt
-from fetchman2.fetch.robots import Later, Robots
-from fetchman2.fetch.trust import Trust
-from fetchman2.scheduler.client import Link
-from fetchman2.scheduler.contract import NO_SLOT, Permit
+from fetchman2.fetch.robots import Robots
+from fetchman2.fetch.trust import Trust, before_any_page
+from fetchman2.hooks import Hooks
+from fetchman2.processor.base import BaseProcessor
+from fetchman2.scheduler.client import SchedulerClient
+from fetchman2.scheduler.contract import ANSWERS, NO_SLOT, REFUSALS
+from fetchman2.settings import Settings
 from fetchman2.web import urls
-from fetchman2.web.cookies import CookieJar, merged_cookies
-from fetchman2.web.headers import Headers
-from fetchman2.web.redirects import is_redirect, next_hop
+from fetchman2.web.cookies import CookieJar
+from fetchman2.web.outgoing import Outgoing
+from fetchman2.web.redirects import follow_redirects, is_redirect
 from fetchman2.web.request import Request
 from fetchman2.web.response import Response
 from fetchman2.web.robots import RobotsRules
 from fetchman2.web.sink import Sink
+from fetchman2.web.trail import Trail
 
 if TYPE_CHECKING:
     from fetchman2.fetch.login import Logins
     from fetchman2.fetch.proxies import Proxies
-    from fetchman2.spider.crawl import Crawl
 
-ANSWERS, REFUSALS = "answers", "refusals"  # State spaces: counts by slot.
 REFUSAL_STATUSES = (403, 429, 451)
-DEFAULT_ACCEPT = "text/html,*/*;q=0.8"
 NO_RULES = RobotsRules(b"", "")
 ROBOTS_REDIRECTS = 5
-_ROUTE = ("start", "session", "downloader", "proxy", "auth")  # What robots.txt takes over.
 ROBOTS_MAX_SIZE = 16 * 1024 * 1024
-FILE_MAX_SIZE, FILE_TIMEOUT = 64 * 1024**3, 6 * 3600.0  # In place of the settings, for `save_to`.
 
 
 class Fetcher:
-    def __init__(self, crawl: "Crawl", link: Link) -> None:
-        self._crawl = crawl
-        self._settings = crawl.settings
-        self._link = link
-        self._pacer = Pacer(link, crawl.settings)
-        self.trust = Trust(link, crawl.processor)
-        self.robots = Robots(link, crawl.settings)
-        self.jar = CookieJar(link)
-        self._default_headers = Headers(
-            {"User-Agent": crawl.settings.user_agent, "Accept": DEFAULT_ACCEPT}
-        )
+    def __init__(
+        self,
+        processor: BaseProcessor,
+        settings: Settings,
+        client: SchedulerClient,
+        downloaders: Downloaders,
+        hooks: Hooks,
+        stalled: Callable[[], float],
+        use_proxy: Any,
+    ) -> None:
+        """`stalled` gives the seconds so far in which this worker's loop stood still."""
+        self._processor = processor
+        self._settings = settings
+        self._client = client
+        self._downloaders = downloaders
+        self._hooks = hooks
+        self._stalled = stalled
+        self._pacer = Pacer(client, settings)
+        self._trust = Trust(client, processor)
+        self._robots = Robots(client, settings)
+        self._jar = CookieJar(client)
+        self._addresser = Addresser(processor, settings, self._trust, self._jar)
         self.logins: Logins | None = None
         self._proxies: Proxies | None = None
-        if hasattr(crawl.processor, "login") or hasattr(crawl.processor, "logged_out"):
-            self.logins = load("fetchman2.fetch.login:logins_for")(crawl, link, self)
-        has_variables = any(name.lower().endswith("_proxy") for name in os.environ)
-        if crawl.use_proxy not in (None, False) or crawl.settings.proxies or has_variables:
-            self._proxies = load("fetchman2.fetch.proxies:Proxies")(crawl, link, self.logins)
-        if path := crawl.settings.cookies_file:
-            load("fetchman2.fetch.cookies_txt:import_cookies")(path, self.jar, link)
+        if hasattr(processor, "login") or hasattr(processor, "logged_out"):
+            from fetchman2.fetch import login
 
-    def send(self, request: Request, permit: Permit) -> Response:
-        """One hop. The permit is given back, whatever happens."""
+            self.logins = login.logins_for(processor, settings, client, self._jar, self.fetch)
+        has_variables = any(name.lower().endswith("_proxy") for name in os.environ)
+        if use_proxy not in (None, False) or settings.proxies or has_variables:
+            from fetchman2.fetch import proxies
+
+            self._proxies = proxies.Proxies(settings, client, use_proxy, self.logins is not None)
+        if settings.cookies_file:
+            from fetchman2.fetch.cookies_txt import import_cookies
+
+            import_cookies(settings.cookies_file, self._jar, client)
+
+    def send(self, request: Request, permit: HeldPermit) -> Response:
+        """One hop."""
         if request.save_to is None:
             return self._send(request, permit, None)
         with Sink(request.save_to) as sink:
             return sink.keep(self._send(request, permit, sink))
 
-    def _send(self, request: Request, permit: Permit, sink: Sink | None) -> Response:
-        permit = self._pacer.usable(permit)
-        hooks, logins, response = self._crawl.hooks, self.logins, None
+    def _send(self, request: Request, permit: HeldPermit, sink: Sink | None) -> Response:
+        self._pacer.require_usable(permit)
+        logins = self.logins
         login = logins.admit(request, permit) if logins else 0
-        try:
-            if (rules := self._robots_rules(request, permit)) is not None:
-                if not rules.allows(request.url):
-                    raise Refused("robots", "robots.txt disallows it")
-                outgoing = self._outgoing(request, sink)
-                if logins and not login:
-                    outgoing.of_login = True
-                for before in hooks.before_request:
-                    if (response := before(outgoing)) is not None:
-                        break
-        except BaseException:
-            self._link.release(permit, used=False)
-            raise
-        if rules is None:
-            self._learn_robots(request, permit)
-            raise Later
-        if response is None:
-            response = self._download(outgoing, permit, rules.delay, keeps_cookies=not login)
-            counts = self._link.batch.counts
-            counts[ANSWERS, permit.slot] += 1
-            if response.status_code in REFUSAL_STATUSES:
-                counts[REFUSALS, permit.slot] += 1
-        else:
-            self._link.release(permit, used=False)
+        rules = self._robots_rules(request, permit)
+        outgoing = self._addresser.outgoing(request, sink)
+        if logins and not login:
+            outgoing.of_login = True
+        response = self._answer(outgoing, permit, rules.delay, keeps_cookies=not login)
         response.request = request
         if logins:
             response = logins.review(response, login)
-        for after in hooks.after_response:
+        for after in self._hooks.after_response:
             if (replacement := after(response)) is not None:
                 response = replacement
+        return response
+
+    def _answer(
+        self, outgoing: Outgoing, permit: HeldPermit, crawl_delay: float, keeps_cookies: bool
+    ) -> Response:
+        """From a hook, or else from the site."""
+        for before in self._hooks.before_request:
+            if (made := before(outgoing)) is not None:
+                permit.give_back()
+                return made  # type: ignore[no-any-return]
+        response = self._download(outgoing, permit, crawl_delay, keeps_cookies)
+        counts = self._client.batch.counts
+        counts[ANSWERS, permit.slot] += 1
+        if response.status_code in REFUSAL_STATUSES:
+            counts[REFUSALS, permit.slot] += 1
         return response
 
     def fetch(self, request: Request) -> Response:
         """`self.fetch`: the final answer after retries and redirects, whatever its status."""
         if type(request.url) is urls.DeadLink:
             raise Refused("bad_link", f"Cannot fetch {request.url[:200]!r}")
-        request = request.replace()
-        if request.start:
-            self.trust.name_host(request)
+        named = urls.origin_of(request.url) if before_any_page.get() else None
+        if named:
+            self._trust.name_host(request)
+
+        def send(hop: Request) -> Response:
+            if named and urls.origin_of(hop.url) == named:
+                hop.trail = hop.trail._replace(start=True)
+            return self._send_with_retries(hop)
+
+        return follow_redirects(request.with_trail(None), send, self._settings.max_redirects)
+
+    def _send_with_retries(self, request: Request) -> Response:
+        if len(request.url) > urls.MAX_URL_LENGTH:
+            raise Refused("url_too_long", f"Over {urls.MAX_URL_LENGTH} characters in the URL")
         while True:
-            if len(request.url) > urls.MAX_URL_LENGTH:
-                raise Refused("url_too_long", f"Over {urls.MAX_URL_LENGTH} characters in the URL")
             try:
-                response = self.send(request, self._link.acquire(self._crawl.slot_for(request)))
+                with self._permit_for(request) as permit:
+                    response = self.send(request, permit)
                 if may_pass(error := HttpError(response)):
                     raise error
-                if (hop := next_hop(request, response, self._settings.max_redirects)) is None:
-                    return response
-                if request.start and urls.origin_of(hop.url) == urls.origin_of(request.url):
-                    hop.start = True
-                request = hop
+                return response
             except Later as later:
                 gevent.sleep(later.delay)
             except (RequestError, Retry) as failure:
                 if (delay := next_attempt(request, failure, self._settings)) is not None:
                     gevent.sleep(delay)
                 elif isinstance(failure, HttpError):
-                    return failure.response
+                    return failure.response  # type: ignore[no-any-return]
                 else:
                     raise
 
-    def _robots_rules(self, request: Request, permit: Permit) -> RobotsRules | None:
+    def _permit_for(self, request: Request) -> HeldPermit:
+        return HeldPermit(self._client, self._client.acquire(self._downloaders.slot_for(request)))
+
+    def _robots_rules(self, request: Request, permit: HeldPermit) -> RobotsRules:
+        """The rules, which allow this request. While they are unknown, the permit goes on them."""
         if not self._settings.obey_robots or permit.slot == NO_SLOT or not request.obey_robots:
             return NO_RULES
-        return self.robots.known(urls.origin_of(request.url))
-
-    def _learn_robots(self, request: Request, permit: Permit) -> None:
-        """Spend the permit on robots.txt, fetched the way that the request would have been."""
         origin = urls.origin_of(request.url)
+        if (rules := self._robots.known(origin)) is None:
+            if rules := self._robots.learn(origin, lambda: self._fetch_robots(request, permit)):
+                self._pacer.open(permit, max(rules.delay, self._processor.slot_delay(permit.slot)))
+            raise Later
+        if not rules.allows(request.url):
+            raise Refused("robots", "robots.txt disallows it")
+        return rules
 
-        def fetch() -> Response | None:
-            hop = Request(f"{origin}/robots.txt", max_size=ROBOTS_MAX_SIZE).replace(
-                **{name: getattr(request, name) for name in _ROUTE}
-            )
-            try:
-                outgoing = self._outgoing(hop)
-            except BaseException:
-                self._link.release(permit, used=False)
-                raise
-            response = self._download(outgoing, permit, opens_slot=False)
-            try:
-                while following := next_hop(hop, response, ROBOTS_REDIRECTS):
-                    outgoing = self._outgoing(hop := following)
-                    turn = self._link.acquire(self._crawl.slot_for(hop))
-                    response = self._download(outgoing, turn, opens_slot=False)
-            except Refused:  # RFC 9309: what cannot be followed to its end counts as absent.
-                return None
+    def _fetch_robots(self, request: Request, permit: HeldPermit) -> Response | None:
+        """The way that the request would have been fetched."""
+        first = Request(
+            f"{urls.origin_of(request.url)}/robots.txt",
+            max_size=ROBOTS_MAX_SIZE,
+            auth=request.auth,
+            session=request.session,
+            downloader=request.downloader,
+            proxy=request.proxy,
+        ).with_trail(Trail(start=request.trail.start))
+        answers = 0
+
+        def send(hop: Request) -> Response:
+            nonlocal answers
+            with permit if hop is first else self._permit_for(hop) as held:
+                response = self._download(self._addresser.outgoing(hop), held, None)
+            answers += 1
             return response
 
-        if (rules := self.robots.learn(origin, fetch)) is not None:
-            self._pacer.open(
-                permit, max(rules.delay, self._crawl.processor.slot_delay(permit.slot))
-            )
-
-    def _outgoing(self, request: Request, sink: Sink | None = None) -> Request:
-        """A copy with all that is decided at the time of sending."""
-        settings, processor = self._settings, self._crawl.processor
-        headers, auth = self._default_headers.copy(), request.auth
-        if processor.headers or processor.auth:
-            shared = Headers(processor.headers)
-            if self.trust.may_have_credentials(request):
-                headers.overlay(shared)
-                auth = auth or processor.auth
-            else:
-                headers.overlay(shared.without_credentials())
-        own = request.__dict__
-        if auth:
-            headers["Authorization"] = "Basic " + b64encode(":".join(auth).encode()).decode()
-        if "headers" in own:
-            headers.overlay(request.headers)
-        if "cookies" in own:
-            self.jar.give(request.url, request.cookies, request.session)
-        if cookies := self.jar.header_for(request.url, request.session):
-            headers["Cookie"] = merged_cookies(headers.get("Cookie", ""), cookies)
-        return request.replace(
-            headers=headers,
-            timeout=request.timeout or (FILE_TIMEOUT if sink else settings.timeout),
-            max_size=request.max_size or (FILE_MAX_SIZE if sink else settings.max_size),
-            sink=sink,
-            ca_file=settings.ca_file,
-            may_be_private=self.trust.may_be_private(request),
-        )
+        try:
+            return follow_redirects(first, send, ROBOTS_REDIRECTS)
+        except Refused:
+            if not answers:
+                raise
+            return None  # RFC 9309: what cannot be followed to its end counts as absent.
 
     def _download(
         self,
-        outgoing: Request,
-        permit: Permit,
-        crawl_delay: float = 0.0,
-        *,
-        opens_slot: bool = True,
+        outgoing: Outgoing,
+        permit: HeldPermit,
+        crawl_delay: float | None,
         keeps_cookies: bool = True,
     ) -> Response:
-        crawl, proxies = self._crawl, self._proxies
-        proxy = proxies and proxies.assign(outgoing, permit)
-        downloader, stalled = crawl.downloader_for(outgoing), crawl.watchdog.stalled()
+        """`crawl_delay` is None for robots.txt itself, whose answer does not set the pace."""
+        proxy = self._proxies and self._proxies.assign(outgoing, permit)
+        downloader, stalled = self._downloaders.for_request(outgoing), self._stalled()
         outcome: Response | RequestError | None = None
         try:
             response = _whole_answer(downloader, outgoing)
@@ -214,7 +220,7 @@ class Fetcher:
                 proxy.judge(outgoing, response)
             outcome = response
         except DownloadError as error:
-            spans_stall = isinstance(error, DownloadTimeout) and crawl.watchdog.stalled() > stalled
+            spans_stall = isinstance(error, DownloadTimeout) and self._stalled() > stalled
             if spans_stall and (outgoing.safe_to_repeat or not error.sent):
                 raise Retry("it timed out while this worker was stalled", free=True) from None
             if proxy:
@@ -222,26 +228,25 @@ class Fetcher:
             outcome = None if isinstance(error, ProxyError) else error
             raise
         finally:
-            if opens_slot:
-                floor = max(crawl_delay, crawl.processor.slot_delay(permit.slot))
+            permit.spend()
+            if crawl_delay is not None:
+                floor = max(crawl_delay, self._processor.slot_delay(permit.slot))
                 self._pacer.finish(permit, outcome, max(floor, getattr(downloader, "delay", 0.0)))
-            else:
-                self._link.release(permit)
         if outgoing.sink and outgoing.sink.size:
             response.content = outgoing.sink.head
         if keeps_cookies and "set-cookie" in response.headers:
-            self.jar.receive(response.url, response.headers.getall("set-cookie"), outgoing.session)
-        for observe in crawl.hooks.after_download:
+            self._jar.receive(response.url, response.headers.getall("set-cookie"), outgoing.session)
+        for observe in self._hooks.after_download:
             observe(outgoing, response)
         return response
 
 
-def _whole_answer(downloader: Downloader, request: Request) -> Response:
+def _whole_answer(downloader: Downloader, request: Outgoing) -> Response:
     """A body that broke off will do for a redirect, or for a user who said so."""
     try:
         return downloader.download(request)
     except DownloadError as error:
-        partial = error.response
+        partial: Response | None = error.response
         if partial is None or not (request.allow_partial or is_redirect(partial)):
             raise
         return partial

@@ -12,29 +12,28 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import Context, ContextVar
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import gevent
 from gevent.lock import Semaphore
 
-from fetchman2.errors import Halt, Refused, RequestError, SchedulerError, UsageError
+from fetchman2.caches import make_room
+from fetchman2.errors import Halt, Later, Refused, RequestError, SchedulerError, UsageError
 from fetchman2.fetch.pacing import backoff
-from fetchman2.fetch.robots import Later
-from fetchman2.fetch.trust import ANONYMOUS
+from fetchman2.fetch.permit import HeldPermit
+from fetchman2.fetch.trust import ANONYMOUS, before_any_page
 from fetchman2.packing import pack, unpack
-from fetchman2.scheduler.client import Link
-from fetchman2.scheduler.contract import STATS, Change, Permit
+from fetchman2.processor.base import BaseProcessor
+from fetchman2.scheduler.client import SchedulerClient
+from fetchman2.scheduler.contract import STATS, Change
 from fetchman2.secrets import showable
-from fetchman2.spider.seeder import before_any_page
+from fetchman2.settings import Settings
 from fetchman2.web import urls
+from fetchman2.web.cookies import CookieJar
 from fetchman2.web.headers import Headers
 from fetchman2.web.redirects import is_redirect, next_hop
 from fetchman2.web.request import Request
 from fetchman2.web.response import Response
-
-if TYPE_CHECKING:
-    from fetchman2.fetch.fetcher import Fetcher
-    from fetchman2.spider.crawl import Crawl
 
 log = logging.getLogger("fetchman2")
 LOGIN = "login"  # The role, and the state space.
@@ -63,29 +62,46 @@ class Witness(NamedTuple):
     attempt: int
 
 
-def logins_for(crawl: "Crawl", link: Link, fetcher: "Fetcher") -> "Logins | None":
-    login = getattr(crawl.processor, "login", None)
+def logins_for(
+    processor: BaseProcessor,
+    settings: Settings,
+    client: SchedulerClient,
+    jar: CookieJar,
+    fetch: Callable[[Request], Response],
+) -> "Logins | None":
+    login = getattr(processor, "login", None)
     parameters = inspect.signature(login).parameters if callable(login) else None
     if parameters is not None:
         needed = {name for name, p in parameters.items() if p.default is p.empty}
         if needed <= {"session"}:  # Otherwise it is a callback that happens to have this name.
             if inspect.isgeneratorfunction(login) or inspect.iscoroutinefunction(login):
                 raise UsageError("login must be a plain method: call self.fetch, and do not yield.")
-            return Logins(crawl, link, fetcher, per_session="session" in parameters)
-    if hasattr(crawl.processor, "logged_out"):
+            return Logins(
+                processor, settings, client, jar, fetch, per_session="session" in parameters
+            )
+    if hasattr(processor, "logged_out"):
         raise UsageError("logged_out needs a method login(self) or login(self, session).")
     return None
 
 
 class Logins:
-    def __init__(self, crawl: "Crawl", link: Link, fetcher: "Fetcher", per_session: bool) -> None:
-        self._processor: Any = crawl.processor
-        self._settings = crawl.settings
-        self._link = link
-        self._fetcher = fetcher
+    def __init__(
+        self,
+        processor: BaseProcessor,
+        settings: Settings,
+        client: SchedulerClient,
+        jar: CookieJar,
+        fetch: Callable[[Request], Response],
+        per_session: bool,
+    ) -> None:
+        self._processor: Any = processor
+        self._settings = settings
+        self._client = client
+        self._jar = jar
+        self._fetch = fetch
         self._per_session = per_session
         self._logged_out: Callable[[Response], Any] = getattr(
-            crawl.processor, "logged_out", lambda response: response.status_code == 401
+            processor, "logged_out", lambda response: response.status_code == 401
         )
         self._shared: dict[str, bytes] = {}
         self._adopted: dict[str, bytes] = {}
@@ -104,7 +120,7 @@ class Logins:
             except Later as later:
                 gevent.sleep(later.delay)
 
-    def admit(self, request: Request, permit: Permit) -> int:
+    def admit(self, request: Request, permit: HeldPermit) -> int:
         """The attempt under which the request is sent; 0 for the login's own, -1 for a probe."""
         if _own_answers.get() is not None:
             return 0 if before_any_page.get() else -1
@@ -112,7 +128,7 @@ class Logins:
         account = self._account(name)
         if account.is_ready and self._renewing != name and not self._halt:
             return account.attempts
-        self._link.release(permit, used=False)  # The login needs the slot.
+        permit.give_back()  # The login needs the slot.
         self._log_in_first(name)
         raise Later
 
@@ -122,11 +138,11 @@ class Logins:
         if (answers := _own_answers.get()) is not None:
             answers.append(response)
             return response
-        name, first = self._name_of(request), request.replace(url=(*request.chain, request.url)[0])
+        name, first = self._name_of(request), request.replace(url=request.first_url)
         page, is_out = f"page/{first.fingerprint().hex()}", self._logged_out(response)
         if not (is_out or self._leads_to_login(response, page, attempt)):
             return self._accept(response, name, page, attempt)
-        if is_out and request.chain and response.status_code == 200:
+        if is_out and request.trail.chain and response.status_code == 200:
             # This is the login page. What is to be tried again is the page that led here.
             self._share(f"form/{_address(response.url)}", True)
             return Response(request, 302, {"Location": first.url})
@@ -140,9 +156,8 @@ class Logins:
         # An answer from before the latest login must not undo that login's cookies.
         if account.attempts == attempt:
             cookies = response.headers.getall("set-cookie")
-            self._fetcher.jar.receive(response.url, cookies, request.session)
-        if len(self._recent) > MAX_REMEMBERED:
-            self._recent.clear()
+            self._jar.receive(response.url, cookies, request.session)
+        make_room(self._recent, MAX_REMEMBERED)
         self._recent[request.session].extendleft(_witnesses([response], attempt))
         if page in self._shared and not is_redirect(response):  # It was logged out, and is not now.
             self._share(page, None)
@@ -183,7 +198,7 @@ class Logins:
         """Whether any answer on the way looks logged out; None if no answer came."""
         answers: list[Response] = []
         try:
-            _apart(answers, self._fetcher.fetch, request.replace(max_size=MAX_PROBE_BYTES))
+            _apart(answers, self._fetch, request.replace(max_size=MAX_PROBE_BYTES))
         except RequestError:
             return any(map(self._logged_out, answers)) or None
         return any(map(self._logged_out, answers))
@@ -213,9 +228,9 @@ class Logins:
         return verdict
 
     def _is_first_to(self, address: str, page: str) -> bool:
-        self._link.batch.changes.append(Change("add", TARGETS, address, page.encode()))
-        self._link.sync()
-        return self._link.scheduler.get(TARGETS, address) == page.encode()
+        self._client.batch.changes.append(Change("add", TARGETS, address, page.encode()))
+        self._client.sync()
+        return self._client.scheduler.get(TARGETS, address) == page.encode()
 
     def _log_in_first(self, name: str) -> None:
         with self._turn(name, lambda: not self._account(name).is_ready) as is_needed:
@@ -225,7 +240,7 @@ class Logins:
     @contextmanager
     def _turn(self, name: str, is_needed: Callable[[], bool]) -> Iterator[bool]:
         """Be the only one in the fleet who may log in."""
-        link = self._link
+        client = self._client
         with self._lock:
             if self._halt:
                 raise self._halt
@@ -234,9 +249,9 @@ class Logins:
                 return
             self._renewing = name
             try:
-                link.sync()  # A resignation must not share an exchange with the next claim.
-                link.hold(LOGIN)
-                if link.grant.status == "stopped":
+                client.sync()  # A resignation must not share an exchange with the next claim.
+                client.hold(LOGIN)
+                if client.grant.status == "stopped":
                     raise Later(0.25)
                 yield is_needed()
             except Halt as halt:
@@ -244,8 +259,8 @@ class Logins:
                 raise
             finally:
                 self._renewing = None
-                if not self._halt and LOGIN in link.roles:
-                    link.resign(LOGIN)
+                if not self._halt and LOGIN in client.roles:
+                    client.resign(LOGIN)
 
     def _left(self, name: str) -> int:
         account = self._account(name)
@@ -261,8 +276,8 @@ class Logins:
             account = self._account(name)
             account = Account(account.attempts + 1, account.forgiven)
             self._share(f"account/{name}", list(account))
-            self._link.batch.counts[STATS, "logins"] += 1
-            self._link.sync()  # It counts even if this worker dies of it.
+            self._client.batch.counts[STATS, "logins"] += 1
+            self._client.sync()  # It counts even if this worker dies of it.
             if (failure := self._attempt(name, account.attempts)) is None:
                 return self._share(f"account/{name}", list(account._replace(is_ready=True)))
             why, failures = failure, failures + 1
@@ -312,8 +327,8 @@ class Logins:
         return request.session if self._per_session else ""
 
     def _account(self, name: str) -> Account:
-        if LOGIN in self._link.stale:
-            self._shared = self._link.reload(LOGIN)
+        if LOGIN in self._client.stale:
+            self._shared = self._client.reload(LOGIN)
             self._adopt_headers()
         return Account(*self._value(f"account/{name}", ()))
 
@@ -334,7 +349,7 @@ class Logins:
     def _share(self, key: str, value: Any) -> None:
         stored = None if value is None else pack(value)
         if stored != self._shared.pop(key, None):
-            self._link.share(LOGIN, key, stored)
+            self._client.share(LOGIN, key, stored)
         if stored is not None:
             self._shared[key] = stored
 
@@ -353,7 +368,7 @@ def _address(url: str) -> str:
 def _witnesses(answers: list[Response], attempt: int) -> list[Witness]:
     """Those that can be asked for again without harm or great cost."""
     return [
-        Witness(answer.request.replace(start=False), attempt)
+        Witness(answer.request.replace(), attempt)
         for answer in answers
         if answer.status_code == 200 and answer.request.method == "GET"
         if not (answer.request.save_to or answer.request.render)

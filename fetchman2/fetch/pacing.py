@@ -5,9 +5,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from fetchman2.errors import DownloadError, DownloadTimeout, Refused, RequestError
+from fetchman2.fetch.permit import HeldPermit
 from fetchman2.packing import pack, unpack
-from fetchman2.scheduler.client import Link
-from fetchman2.scheduler.contract import NO_SLOT, Pace, Permit
+from fetchman2.scheduler.client import SchedulerClient
+from fetchman2.scheduler.contract import NO_SLOT, Pace
 from fetchman2.settings import Settings
 from fetchman2.web.response import Response
 
@@ -16,7 +17,7 @@ RETRY_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504, 520, 521, 522, 52
 RECOVERY = 0.7  # Each good answer takes the penalty down to this share.
 
 
-class Note(NamedTuple):
+class SlotRecord(NamedTuple):
     """What the fleet knows of a slot."""
 
     floor: float = 0.0  # Its Crawl-delay, or the processor's `slot_delay`.
@@ -30,8 +31,8 @@ class Note(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def read_note(stored: bytes) -> Note:
-    return Note(*unpack(stored)) if stored else Note()
+def read_record(stored: bytes) -> SlotRecord:
+    return SlotRecord(*unpack(stored)) if stored else SlotRecord()
 
 
 def retry_after(response: Response | None) -> float | None:
@@ -51,34 +52,32 @@ def retry_after(response: Response | None) -> float | None:
 
 
 class Pacer:
-    def __init__(self, link: Link, settings: Settings) -> None:
-        self._link = link
+    def __init__(self, client: SchedulerClient, settings: Settings) -> None:
+        self._client = client
         self._settings = settings
 
-    def usable(self, permit: Permit) -> Permit:
-        """The permit, or a fresh one if it has lain so long that the next turn is near."""
-        link, note = self._link, read_note(permit.note)
-        if note.closed_until and note.closed_until > link.now():
-            link.release(permit, used=False)
+    def require_usable(self, permit: HeldPermit) -> None:
+        """A permit that has lain so long that the next turn is near is swapped for a fresh one."""
+        client, note = self._client, read_record(permit.granted.note)
+        if note.closed_until and note.closed_until > client.now():
             raise Refused("host_down", f"{permit.slot} is given up for now: {note.cause}")
         delay = max(self._settings.host_delay, note.floor, note.penalty)
-        if not delay or permit.slot == NO_SLOT:
-            return permit
-        if link.now() - (permit.turn - delay) <= max(delay / 10, 0.02):
-            return permit
-        link.release(permit, used=False)
-        return link.acquire(permit.slot)
+        if delay and permit.slot != NO_SLOT:
+            age = client.now() - (permit.granted.next_at - delay)
+            if age > max(delay / 10, 0.02):
+                permit.renew()
 
-    def open(self, permit: Permit, floor: float) -> None:
+    def open(self, permit: HeldPermit, floor: float) -> None:
         """robots.txt has been read: let the slot run at its full pace from here."""
-        note = read_note(permit.note)
-        if floor > note.floor or not permit.note:
+        note = read_record(permit.granted.note)
+        if floor > note.floor or not permit.granted.note:
             self._record(note._replace(floor=floor).pace(permit.slot, floor), strained=False)
 
-    def finish(self, permit: Permit, outcome: Response | RequestError | None, floor: float) -> None:
-        """Give back a used permit. `outcome` is None if the download tells nothing of the host."""
-        self._link.release(permit)
-        before = read_note(permit.note)
+    def finish(
+        self, permit: HeldPermit, outcome: Response | RequestError | None, floor: float
+    ) -> None:
+        """After a download. `outcome` is None if the download tells nothing of the host."""
+        before = read_record(permit.granted.note)
         note = before if floor <= before.floor else before._replace(floor=floor)
         pause = floor if note is not before else 0.0
         if isinstance(outcome, Response):
@@ -89,20 +88,26 @@ class Pacer:
             elif note.cause:
                 penalty = note.penalty * RECOVERY
                 calm = penalty < self._settings.retry_delay / 20 or not penalty
-                note = Note(note.floor) if calm else Note(note.floor, penalty, cause=note.cause)
+                note = (
+                    SlotRecord(note.floor)
+                    if calm
+                    else SlotRecord(note.floor, penalty, cause=note.cause)
+                )
         elif isinstance(outcome, DownloadTimeout) or (
             isinstance(outcome, DownloadError) and not (outcome.sent or outcome.permanent)
         ):
             note, pause = self._strained(note, str(outcome), None)
-        if (note is not before or not permit.note) and permit.slot != NO_SLOT:
+        if (note is not before or not permit.granted.note) and permit.slot != NO_SLOT:
             self._record(note.pace(permit.slot, pause), strained=note.deferred > 0)
 
     def _record(self, pace: Pace, *, strained: bool) -> None:
-        paces = self._link.turn.paces
+        paces = self._client.bookings.paces
         # The last one for a slot stands, and bad news outranks good news of the same moment.
         paces.insert(len(paces) if strained else 0, pace)
 
-    def _strained(self, note: Note, cause: str, asked: float | None) -> tuple[Note, float]:
+    def _strained(
+        self, note: SlotRecord, cause: str, asked: float | None
+    ) -> tuple[SlotRecord, float]:
         """Doubles the penalty that the request was sent under, so a burst of errors counts once."""
         unit, limit = self._settings.retry_delay, self._settings.max_defer
         penalty = min(max(2 * note.penalty, unit / 10), 30 * unit)
@@ -110,10 +115,10 @@ class Pacer:
         if asked is not None:
             cause += f" with Retry-After {asked:g} s"
         if note.deferred + pause <= limit:
-            return Note(note.floor, penalty, note.deferred + pause, cause=cause), pause
+            return SlotRecord(note.floor, penalty, note.deferred + pause, cause=cause), pause
         cause += f", and max_defer ({limit:g} s) is spent"
-        until = self._link.now() + max(limit, pause)
-        return Note(note.floor, 0.0, note.deferred + pause, until, cause), 0.0
+        until = self._client.now() + max(limit, pause)
+        return SlotRecord(note.floor, 0.0, note.deferred + pause, until, cause), 0.0
 
 
 def backoff(attempts: int, settings: Settings) -> float:

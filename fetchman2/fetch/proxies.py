@@ -6,7 +6,7 @@ import os
 import re
 import time
 from collections import deque
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import quote
 from urllib.request import (  # type: ignore[attr-defined]
     getproxies_environment,
@@ -16,20 +16,17 @@ from urllib.request import (  # type: ignore[attr-defined]
 import gevent
 
 from fetchman2.downloader.contract import ProxyError
-from fetchman2.errors import DownloadError, Halt, Retry, UsageError
+from fetchman2.errors import DownloadError, Halt, Later, Retry, UsageError
 from fetchman2.fetch.pacing import backoff
-from fetchman2.fetch.robots import Later
-from fetchman2.scheduler.client import Link
-from fetchman2.scheduler.contract import NO_SLOT, STATS, Permit
+from fetchman2.fetch.permit import HeldPermit
+from fetchman2.scheduler.client import SchedulerClient
+from fetchman2.scheduler.contract import NO_SLOT, STATS
 from fetchman2.secrets import redact
+from fetchman2.settings import Settings
 from fetchman2.textfiles import read_text
 from fetchman2.web import urls
 from fetchman2.web.request import Request, digest
 from fetchman2.web.response import Response
-
-if TYPE_CHECKING:
-    from fetchman2.fetch.login import Logins
-    from fetchman2.spider.crawl import Crawl
 
 log = logging.getLogger("fetchman2")
 TIES = "proxy_ties"  # The state space of the sessions that have had to move: session -> proxy.
@@ -40,7 +37,7 @@ _COLUMNS = re.compile(r'(\w+://)?"?[\w.-]+"? *([,:;\t]) *"?\d+"? *(?:\2|$)')
 
 
 class Proxy:
-    def __init__(self, url: str, pool: "Pool") -> None:
+    def __init__(self, url: str, pool: "ProxyPool") -> None:
         self.url = url
         self.name = re.sub("//.*@", "//", url)
         self.mark = digest(url.encode())
@@ -72,7 +69,7 @@ class Proxy:
             self._rest(cause, outcome.wants_password)
             raise Later
         # The site may be at fault. Once a second proxy that has been working fails too, it is.
-        is_suspect = not (self.is_proven and request.free_attempts)
+        is_suspect = not (self.is_proven and request.trail.free_attempts)
         if may_repeat and is_suspect and pool.has_another(self, request):
             self._rest(cause, False)
             raise Retry(f"{cause}, through {self.name}", free=True)
@@ -84,13 +81,15 @@ class Proxy:
                 log.warning("The proxy %s is rested: %s", self.name, self.cause)
             self.rests_until = time.monotonic() + backoff(self.failures, self._pool.settings)
             self.failures += 1
-            self._pool.link.batch.counts[STATS, "proxy_rests"] += 1
+            self._pool.client.batch.counts[STATS, "proxy_rests"] += 1
 
 
-class Pool:
-    def __init__(self, crawl: "Crawl", link: Link, addresses: list[str], ties_all: bool) -> None:
-        self.settings = crawl.settings
-        self.link = link
+class ProxyPool:
+    def __init__(
+        self, settings: Settings, client: SchedulerClient, addresses: list[str], ties_all: bool
+    ) -> None:
+        self.settings = settings
+        self.client = client
         self._proxies = deque(Proxy(url, self) for url in dict.fromkeys(addresses))
         self._ties_all = ties_all
         self._moved: dict[str, bytes] = {}
@@ -107,8 +106,8 @@ class Pool:
 
     def _tied_to(self, session: str) -> Proxy | None:
         """The same in every worker. A session moves only when its proxy cannot be used."""
-        if TIES in self.link.stale:
-            self._moved = self.link.reload(TIES)
+        if TIES in self.client.stale:
+            self._moved = self.client.reload(TIES)
         moved_to, name = self._moved.get(session), session.encode()
 
         def rank(proxy: Proxy) -> tuple[bool, bytes]:
@@ -118,12 +117,12 @@ class Pool:
             return own
         if other := max((p for p in self._proxies if p.is_awake), key=rank, default=None):
             self._moved[session] = other.mark
-            self.link.share(TIES, session, other.mark)
+            self.client.share(TIES, session, other.mark)
         return other
 
     def has_another(self, proxy: Proxy, request: Request) -> bool:
         """A slow page is no reason to move a session, but a proxy that has never worked is."""
-        if (request.session or self._ties_all) and proxy.is_proven and not request.attempts:
+        if (request.session or self._ties_all) and proxy.is_proven and not request.trail.attempts:
             return False
         return any(other.is_awake for other in self._proxies if other is not proxy)
 
@@ -150,13 +149,14 @@ class Pool:
 class Proxies:
     """Those that the user listed, or else those of the usual environment variables."""
 
-    def __init__(self, crawl: "Crawl", link: Link, logins: "Logins | None") -> None:
-        self._link = link
-        self._pools: dict[str, Pool] = {}  # By the scheme that they serve.
+    def __init__(
+        self, settings: Settings, client: SchedulerClient, use_proxy: Any, has_login: bool
+    ) -> None:
+        self._pools: dict[str, ProxyPool] = {}  # By the scheme that they serve.
         self._variables: dict[str, str] = {}
-        source = crawl.settings.proxies or crawl.use_proxy
+        source = settings.proxies or use_proxy
         if not (source is None or isinstance(source, bool)):
-            pool = Pool(crawl, link, read_proxies(source), ties_all=logins is not None)
+            pool = ProxyPool(settings, client, read_proxies(source), ties_all=has_login)
             self._pools = {"http": pool, "https": pool}
             return
         self._variables = getproxies_environment()
@@ -164,17 +164,17 @@ class Proxies:
             name = scheme if scheme in self._variables else "all"
             if address := self._variables.get(name):
                 listed = [_proxy_url(address, f"The variable {name}_proxy")]
-                self._pools[scheme] = Pool(crawl, link, listed, ties_all=False)
+                self._pools[scheme] = ProxyPool(settings, client, listed, ties_all=False)
         if source and not self._pools:
             raise UsageError("use_proxy=True needs the setting proxies. Or pass a list or a file.")
 
-    def assign(self, request: Request, permit: Permit) -> Proxy | None:
+    def assign(self, request: Request, permit: HeldPermit) -> Proxy | None:
         """Set the request's proxy. While there is none to be had, give up the permit and wait."""
         pool = self._pools.get(request.url.partition(":")[0])
         if pool is None or request.proxy or permit.slot == NO_SLOT or self._is_exempt(request):
             return None
         if (proxy := pool.choose(request.session)) is None:
-            self._link.release(permit, used=False)
+            permit.give_back()
             pool.wait()
             raise Later
         request.proxy = proxy.url

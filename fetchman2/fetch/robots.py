@@ -5,11 +5,12 @@ import zlib
 from collections.abc import Callable
 from typing import NamedTuple
 
+from fetchman2.caches import make_room
 from fetchman2.downloader.contract import ProxyError
-from fetchman2.errors import DownloadError, Refused
+from fetchman2.errors import DownloadError, Later, Refused
 from fetchman2.fetch.pacing import backoff, retry_after
 from fetchman2.packing import pack, unpack
-from fetchman2.scheduler.client import Link
+from fetchman2.scheduler.client import SchedulerClient
 from fetchman2.scheduler.contract import Change
 from fetchman2.settings import Settings
 from fetchman2.web.response import Response
@@ -22,13 +23,6 @@ LIFETIME = 24 * 3600
 MAX_CACHED = 10_000
 
 
-class Later(Exception):
-    """The request was not sent, through no fault of its own. Try it again after `delay`."""
-
-    def __init__(self, delay: float = 0.0) -> None:
-        self.delay = delay
-
-
 class Stored(NamedTuple):
     expires: float
     content: bytes = b""  # Compressed.
@@ -39,8 +33,8 @@ class Stored(NamedTuple):
 
 
 class Robots:
-    def __init__(self, link: Link, settings: Settings) -> None:
-        self._link = link
+    def __init__(self, client: SchedulerClient, settings: Settings) -> None:
+        self._client = client
         self._settings = settings
         self._cache: dict[str, tuple[float, RobotsRules]] = {}
         self._fetching: set[str] = set()
@@ -48,12 +42,12 @@ class Robots:
     def known(self, origin: str) -> RobotsRules | None:
         """The rules, or None if the caller is now to `learn` them. May raise Later or Refused."""
         expires, rules = self._cache.get(origin, (0.0, None))
-        if expires > self._link.now():
+        if expires > self._client.now():
             return rules
         stored = self._stored(origin)
         if origin in self._fetching:
             raise Later(0.1)
-        if (left := stored.expires - self._link.now()) <= 0:
+        if (left := stored.expires - self._client.now()) <= 0:
             self._fetching.add(origin)
             return None
         if stored.given_up:
@@ -71,7 +65,7 @@ class Robots:
                 self._defer(origin, f"HTTP {status}", retry_after(response))
                 return None
             content = response.content[:MAX_ROBOTS_BYTES] if response and status < 300 else b""
-            expires = self._link.now() + LIFETIME
+            expires = self._client.now() + LIFETIME
             self._store(origin, Stored(expires, zlib.compress(content)))
             return self._remember(origin, expires, content)
         except ProxyError:  # It says nothing of the site.
@@ -91,23 +85,22 @@ class Robots:
         given_up = before.waited + pause > limit or (tries is not None and before.attempts >= tries)
         if not before.attempts and not given_up:
             log.warning("Cannot read %s/robots.txt (%s), so its pages wait.", origin, cause)
-        expires = self._link.now() + (max(limit, pause) if given_up else pause)
+        expires = self._client.now() + (max(limit, pause) if given_up else pause)
         self._store(
             origin,
             Stored(expires, b"", cause, before.attempts + 1, before.waited + pause, given_up),
         )
-        self._link.sync()  # A failure is not cached here, so that `retry` can clear it.
+        self._client.sync()  # A failure is not cached here, so that `retry` can clear it.
 
     def _stored(self, origin: str) -> Stored:
-        stored = self._link.scheduler.get(ROBOTS, origin)
+        stored = self._client.scheduler.get(ROBOTS, origin)
         return Stored(*unpack(stored)) if stored else Stored(0.0)
 
     def _store(self, origin: str, stored: Stored) -> None:
-        self._link.batch.changes.append(Change("put", ROBOTS, origin, pack(list(stored))))
+        self._client.batch.changes.append(Change("put", ROBOTS, origin, pack(list(stored))))
 
     def _remember(self, origin: str, expires: float, content: bytes) -> RobotsRules:
-        if len(self._cache) >= MAX_CACHED:
-            self._cache.clear()
+        make_room(self._cache, MAX_CACHED)
         rules = RobotsRules(content, self._settings.user_agent)
         self._cache[origin] = expires, rules
         return rules

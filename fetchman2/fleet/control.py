@@ -8,23 +8,26 @@ from typing import Any, Self
 
 from fetchman2.errors import UsageError, did_you_mean
 from fetchman2.fetch import robots, trust
-from fetchman2.fetch.pacing import Note, read_note
+from fetchman2.fetch.pacing import SlotRecord, read_record
 from fetchman2.packing import unpack
-from fetchman2.pipeline.chain import REJECTED
 from fetchman2.scheduler.contract import (
     DUPLICATES,
+    HISTORY,
     NO_SLOT,
+    RECENT,
+    REJECTED,
     Batch,
     Change,
     Entry,
     Run,
     Scheduler,
     Status,
+    read_counts,
 )
 from fetchman2.scheduler.failures import Failure, failures
-from fetchman2.spider import sampler
-from fetchman2.spider.runs import read_counts, require_name
+from fetchman2.spider.runs import require_name
 from fetchman2.web.request import Request, digest
+from fetchman2.web.trail import Trail
 
 MAX_HOSTS_READ = 5000  # So that a look at a huge crawl is as quick as at a small one.
 
@@ -72,7 +75,7 @@ class Fleet:
         slots = (s for s in islice(self.scheduler.slots(), MAX_HOSTS_READ) if s.name != NO_SLOT)
         hosts = []
         for slot in heapq.nlargest(count, slots, lambda s: (s.delay, s.active, s.next_at)):
-            note = read_note(slot.note)
+            note = read_record(slot.note)
             if note.closed_until > now or note.penalty > max(note.floor, host_delay):
                 why = note.cause
             else:
@@ -90,13 +93,13 @@ class Fleet:
 
     def history(self) -> list[dict[str, Any]]:
         """Totals over time, oldest first. Nothing is sampled while nothing changes."""
-        rows = {tuple(unpack(stored)) for _, stored in self.scheduler.scan(sampler.HISTORY)}
+        rows = {tuple(unpack(stored)) for _, stored in self.scheduler.scan(HISTORY)}
         names = "time", "pages", "items", "waiting"
         return [dict(zip(names, row, strict=True)) for row in sorted(rows)]
 
     def recent_items(self) -> list[Any]:
         """A few of the latest items, newest first."""
-        rows = [unpack(stored) for _, stored in self.scheduler.scan(sampler.RECENT)]
+        rows = [unpack(stored) for _, stored in self.scheduler.scan(RECENT)]
         return [item for _, item in sorted(rows, key=lambda row: -row[0])]
 
     def failures(self) -> Iterator[tuple[str, Failure]]:
@@ -129,8 +132,8 @@ class Fleet:
         return count
 
     def _reopen_hosts(self) -> None:
-        notes = ((slot.name, read_note(slot.note)) for slot in self.scheduler.slots())
-        paces = [Note(note.floor).pace(name) for name, note in notes if note.closed_until]
+        notes = ((slot.name, read_record(slot.note)) for slot in self.scheduler.slots())
+        paces = [SlotRecord(note.floor).pace(name) for name, note in notes if note.closed_until]
         changes = [
             Change("delete", robots.ROBOTS, origin)
             for origin, stored in self.scheduler.scan(robots.ROBOTS)
@@ -161,7 +164,7 @@ class Fleet:
         batch = Batch(announce=[trust.NAMED])
         for request in requests:
             # The worker that leases it moves it to its proper slot, which only a processor knows.
-            start = request.replace(start=True, pushed=True, nonce=os.urandom(16))
+            start = request.with_trail(Trail(start=True, pushed=True, nonce=os.urandom(16)))
             batch.changes += trust.naming(start)
             batch.entries.append(Entry(b"", NO_SLOT, start.priority, start.to_bytes()))
         self.scheduler.apply(batch)

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import gevent
 
 from fetchman2.errors import Halt
-from fetchman2.spider.crawl import Crawl
-from fetchman2.spider.runs import read_counts
+from fetchman2.scheduler.contract import read_counts
+from fetchman2.spider.engine import Engine
 
 log = logging.getLogger("fetchman2")
 
@@ -45,21 +45,21 @@ class Errand(NamedTuple):
         return cls(*json.loads(given)) if given else None
 
 
-def end_with_supervisor(crawl: Crawl) -> None:
+def end_with_supervisor(engine: Engine) -> None:
     """In a helper: stop cleanly when the supervisor has been killed."""
     supervisor = os.getppid()
     while os.getppid() == supervisor:
         gevent.sleep(1)
-    crawl.stop_requests += 1
+    engine.parts.stop_requests += 1
 
 
-def supervise(crawl: Crawl, count: int) -> None:
+def supervise(engine: Engine, count: int) -> None:
     def launch() -> subprocess.Popen[bytes]:
         # A fresh interpreter, since a forked one would run this one's greenlets. In a session
         # of its own, so that Ctrl-C reaches it once, through us.
         return subprocess.Popen(
             [sys.executable, *sys.orig_argv[1:]],
-            env=os.environ | Errand("helper", crawl.run_id).as_variable(),
+            env=os.environ | Errand("helper", engine.crawl.run_id).as_variable(),
             stdin=subprocess.DEVNULL,
             start_new_session=True,
         )
@@ -69,16 +69,16 @@ def supervise(crawl: Crawl, count: int) -> None:
     try:
         while helpers:
             gevent.sleep(0.05)
-            if crawl.stop_requests > signals_passed:
+            if engine.parts.stop_requests > signals_passed:
                 signals_passed += 1
                 for helper in helpers:
                     helper.send_signal(signal.SIGTERM)
             for helper in [helper for helper in helpers if helper.poll() is not None]:
                 helpers.remove(helper)
                 failed = failed or helper.returncode == HELPER_FAILED
-                if helper.returncode in (HELPER_DONE, HELPER_FAILED) or crawl.stop_requests:
+                if helper.returncode in (HELPER_DONE, HELPER_FAILED) or engine.parts.stop_requests:
                     continue
-                before, counts = counts, read_counts(crawl.scheduler)
+                before, counts = counts, read_counts(engine.scheduler)
                 deaths = deaths + 1 if counts == before else 0
                 if deaths > MAX_FRUITLESS_DEATHS * count:
                     raise Halt("Workers keep dying before they get anything done.")
@@ -89,6 +89,6 @@ def supervise(crawl: Crawl, count: int) -> None:
     finally:
         for helper in helpers:
             helper.terminate()
-    run = crawl.scheduler.run()
+    run = engine.scheduler.run()
     if failed and run is not None and run.status != "finished":
         raise Halt("The workers stopped for the reason above. Run the same command to resume.")

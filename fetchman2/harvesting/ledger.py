@@ -5,14 +5,10 @@ from collections.abc import Sequence
 from dataclasses import astuple, dataclass, field
 from typing import Self
 
+from fetchman2.extension import Attempt, Crawl, State
 from fetchman2.packing import pack, unpack
 from fetchman2.result import Result
-from fetchman2.scheduler.contract import Batch, Change, Scheduler
-from fetchman2.scheduler.failures import failures
 from fetchman2.secrets import showable
-from fetchman2.spider.crawl import Crawl
-from fetchman2.spider.runs import read_counts
-from fetchman2.spider.task import Task
 from fetchman2.web.request import Request
 
 TALLIES = "harvest/tallies"  # By input and sitemap.
@@ -33,18 +29,16 @@ class Tally:
     foreign_url: str = ""
 
     @classmethod
-    def stored(cls, scheduler: Scheduler, source: str, sitemap: str) -> Self:
-        packed = scheduler.get(TALLIES, f"{source} {sitemap}")
+    def stored(cls, state: State, source: str, sitemap: str) -> Self:
+        packed = state.get(TALLIES, f"{source} {sitemap}")
         return cls(*unpack(packed)) if packed else cls(source)
 
     def leave(self, reason: str) -> None:
         self.left[reason] = self.left.get(reason, 0) + 1
 
-    def record(self, sitemap: str, before: "Tally", batch: Batch) -> None:
-        batch.changes.append(
-            Change("put", TALLIES, f"{self.source} {sitemap}", pack(astuple(self)))
-        )
-        batch.counts[TAKEN, self.source] += self.taken - before.taken
+    def record(self, sitemap: str, before: "Tally", state: State) -> None:
+        state.put(TALLIES, f"{self.source} {sitemap}", pack(astuple(self)))
+        state.increment(TAKEN, self.source, self.taken - before.taken)
 
 
 def is_sitemap(request: Request) -> bool:
@@ -58,28 +52,28 @@ class Ledger:
     def __init__(self, sources: Sequence[str]) -> None:
         self._sources = sources
 
-    def after_task(self, task: Task) -> None:
+    def after_task(self, task: Attempt) -> None:
         if task.items and (source := task.request.meta.get("input")):
-            task.batch.counts[STORED, source] += 1
+            task.counts[STORED, source] += 1
 
     def review(self, crawl: Crawl, result: Result) -> None:
         counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
         reasons: defaultdict[str, Counter[str]] = defaultdict(Counter)
         foreign = {}
-        for _, packed in crawl.scheduler.scan(TALLIES):
+        for _, packed in crawl.state.scan(TALLIES):
             tally = Tally(*unpack(packed))
             counts[tally.source].update(found=tally.found, sitemaps=1)
             reasons[tally.source].update(tally.left)
             if tally.foreign_url:
                 foreign[tally.source] = tally.foreign_url
-        for source, stored in read_counts(crawl.scheduler, STORED).items():
+        for source, stored in crawl.state.counts(STORED).items():
             counts[source]["stored"] = stored
         # From the failure list, since `retry` takes failures back.
-        for _, failure in failures(crawl.scheduler):
+        for failure in crawl.failures():
             request = Request.from_bytes(failure.payload)
             if is_sitemap(request):
                 counts[request.meta["input"]]["failed_sitemaps"] += 1
-            elif not request.probe:
+            elif not request.trail.probe:
                 counts[request.meta.get("input", "")]["failed"] += 1
         for source in self._sources:
             _report(showable(source), counts[source], reasons[source], foreign.get(source), result)

@@ -8,8 +8,8 @@ from itertools import islice
 from typing import Any
 
 from fetchman2.content import Templates, extract
-from fetchman2.errors import Refused, RequestError, Retry, Skip, UsageError
-from fetchman2.fetch.robots import Later
+from fetchman2.errors import Later, Refused, RequestError, Retry, Skip, UsageError
+from fetchman2.extension import Crawl
 from fetchman2.harvesting import ledger
 from fetchman2.harvesting.filters import Filter, Moment, Patterns, read_moment
 from fetchman2.harvesting.inputs import SkippedLines, gather
@@ -17,7 +17,6 @@ from fetchman2.harvesting.intake import Intake
 from fetchman2.harvesting.ledger import Ledger, Tally, is_sitemap
 from fetchman2.harvesting.sitemaps import Entry, read_sitemap, require_sitemap
 from fetchman2.processor.base import BaseProcessor
-from fetchman2.spider.crawl import Crawl
 from fetchman2.web import urls
 from fetchman2.web.domains import site_of
 from fetchman2.web.request import Request
@@ -173,7 +172,7 @@ class SitemapProcessor(BaseProcessor):
             elif not self.allows(request := Request(url, meta=meta, priority=PAGE_PRIORITY)):
                 tally.leave(ledger.OFF_SITE_SITEMAPS if listed.is_sitemap else ledger.OFF_SITE)
                 tally.foreign_url = tally.foreign_url or url[:300]
-            elif listed.is_sitemap and sitemap.request.depth >= ledger.MAX_DEPTH:
+            elif listed.is_sitemap and sitemap.request.trail.depth >= ledger.MAX_DEPTH:
                 tally.leave(ledger.TOO_DEEP)
             elif listed.is_sitemap:
                 yield _sitemap_request(url, meta, required=True)
@@ -198,7 +197,7 @@ class _Checks:
         self._intake = intake
 
     def open(self, crawl: Crawl) -> None:
-        self._max_size = crawl.settings.max_size
+        self._intake.crawl, self._max_size = crawl, crawl.settings.max_size
 
     def require_sitemap(self, response: Response) -> None:
         require_sitemap(response.content, self._max_size)
@@ -248,7 +247,7 @@ def _inherited(response: Response) -> dict[str, Any]:
     meta = {k: v for k, v in response.meta.items() if k in ("input", "sites", "under")}
     if "named" not in response.meta:
         return meta
-    return _widened(meta, *response.request.chain, response.url)
+    return _widened(meta, *response.request.trail.chain, response.url)
 
 
 def _widened(meta: dict[str, Any], *places: str) -> dict[str, Any]:
@@ -281,7 +280,7 @@ def _is_html(response: Response) -> bool:
 def _is_section(response: Response) -> bool:
     """Whether the user named a page of a site, such as /docs/, and not a sitemap."""
     request = response.request
-    asked = (*request.chain, request.url)[0]
+    asked = request.first_url
     if asked != request.meta["input"] or _SITEMAP_ENDING.search(_path_of(asked)):
         return False
     try:

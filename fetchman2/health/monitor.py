@@ -1,22 +1,19 @@
 """The hook that counts filled fields and selector hits, and holds a finished run to its gate."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from fetchman2.errors import UsageError
+from fetchman2.extension import Attempt, Crawl, Outcome
 from fetchman2.health import report
 from fetchman2.packing import pack
 from fetchman2.pipeline.contract import pipeItem
 from fetchman2.processor.base import BaseProcessor, Counters
 from fetchman2.processor.usage import FIELDS, current_usage, is_filled
-from fetchman2.scheduler.contract import STATS, Change
+from fetchman2.result import Result
+from fetchman2.scheduler.contract import STATS
 from fetchman2.secrets import showable
-from fetchman2.spider.task import Task, current_task
 from fetchman2.web.request import Request
-
-if TYPE_CHECKING:
-    from fetchman2.result import Result
-    from fetchman2.spider.crawl import Crawl
 
 MAX_FIELDS = 200  # Of one kind. Beyond that, the names are data rather than fields.
 MAX_SAMPLES = 3
@@ -34,8 +31,9 @@ class Monitor:
         self._first_pages: dict[str, str] = {}  # By kind.
         self._sampled: dict[str, int] = {}
 
-    def open(self, crawl: "Crawl") -> None:
+    def open(self, crawl: Crawl) -> None:
         self._crawl, self.stats = crawl, crawl.stats
+        self._lasting = crawl.state.detached  # A note is sent once, so no retry may drop it.
         crawl.state.put(report.GATE, "", pack(self._minimums))
 
     def before_request(self, _request: Request) -> None:
@@ -47,23 +45,23 @@ class Monitor:
     def describe(self, key: str, selector: str, missed: bool) -> None:
         if key not in self._described:
             self._described.add(key)
-            self._note("put", report.KNOWN, key, selector)
-        if missed and (task := current_task.get()):
+            self._note(self._lasting.put, report.KNOWN, key, selector)
+        if missed and (task := self._crawl.attempt):
             self._sample(key, task.request.url)
 
-    def after_task(self, task: Task) -> None:
-        if task.request.errback and (STATS, "done") not in task.batch.counts:
+    def after_task(self, task: Attempt) -> None:
+        if task.request.errback and task.outcome is not Outcome.DONE:
             return  # An errback's items describe a failure, not a page.
         # Dropped items count, or a pipeline that requires a field would hide its loss.
         for item in task.items + task.dropped:
             self._count(item.result if type(item) is pipeItem else item, task)
 
-    def _count(self, item: Any, task: Task) -> None:
+    def _count(self, item: Any, task: Attempt) -> None:
         if type(item) is dict:
             kind = str(task.request.callback or "process")
         else:
             kind, item = _kind_and_fields(item)
-        counts, total, url = task.batch.counts, FIELDS + kind, task.request.url
+        counts, total, url = task.counts, FIELDS + kind, task.request.url
         keys = self._keys.get(kind)
         if keys is None:
             keys = self._keys[kind] = {}
@@ -86,7 +84,7 @@ class Monitor:
         if len(keys) >= MAX_FIELDS and field not in self._gated:
             return None
         name = f"{FIELDS}{kind}/{showable(str(field)[:200])}"
-        self._note("put", report.KNOWN, name, "")
+        self._note(self._lasting.put, report.KNOWN, name, "")
         if kind in self._first_pages:  # The field is new, so the first item lacked it.
             self._sample(name, self._first_pages[kind])
         keys[field] = STATS, name
@@ -95,17 +93,17 @@ class Monitor:
     def _sample(self, key: str, url: str) -> None:
         if (taken := self._sampled.get(key, 0)) < MAX_SAMPLES:
             self._sampled[key] = taken + 1
-            self._note("add", report.SAMPLES, f"{key}#{taken}", url)
+            self._note(self._lasting.add, report.SAMPLES, f"{key}#{taken}", url)
 
-    def _note(self, operation: Any, space: str, key: str, text: str) -> None:
-        # Not in the task's own batch, which a retry discards: each of these is sent only once.
-        change = Change(operation, space, key, showable(text[:1000]).encode())
-        self._crawl.worker.link.batch.changes.append(change)
+    def _note(
+        self, write: Callable[[str, str, bytes], None], space: str, key: str, text: str
+    ) -> None:
+        write(space, key, showable(text[:1000]).encode())
 
-    def review(self, crawl: "Crawl", result: "Result") -> None:
+    def review(self, crawl: Crawl, result: Result) -> None:
         if not result.finished:
             return
-        health = report.health_report(crawl.scheduler)
+        health = report.health_report(crawl.state, crawl.run._replace(status="finished"))
         fallen = [
             report.describe(row, health["selectors"])
             for row in health["fields"]

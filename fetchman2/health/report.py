@@ -6,8 +6,7 @@ from typing import Any
 
 from fetchman2.packing import unpack
 from fetchman2.processor.usage import FIELDS, MISSING, SELECTORS
-from fetchman2.scheduler.contract import Scheduler
-from fetchman2.spider.runs import previous_stats, read_counts
+from fetchman2.scheduler.contract import Run, StateReader, previous_stats, read_counts
 
 KNOWN = "health/known"  # The stats keys seen, even if they count 0; a selector's holds its text.
 SAMPLES = "health/samples"  # "<stats key>#<n>" -> the URL of a page that lacked it.
@@ -15,15 +14,15 @@ GATE = "health/gate"  # "" -> the minimum rates, by field or by kind.field.
 _SELECTOR_KEY = re.compile(SELECTORS + r"([^/]*)/(.*?)/(css|xpath|jmes)/(\d+)(?:/(.*))?", re.S)
 
 
-def health_report(scheduler: Scheduler) -> dict[str, Any]:
+def health_report(state: StateReader, run: Run | None) -> dict[str, Any]:
     """The latest run, beside the last one that finished before it."""
-    run, stats = scheduler.run(), read_counts(scheduler)
-    previous_id, before = previous_stats(scheduler)
-    known = {key: text.decode() for key, text in scheduler.scan(KNOWN)}
+    stats = read_counts(state)
+    previous_id, before = previous_stats(state)
+    known = {key: text.decode() for key, text in state.scan(KNOWN)}
     samples: defaultdict[str, list[str]] = defaultdict(list)
-    for slot, url in sorted(scheduler.scan(SAMPLES)):
+    for slot, url in sorted(state.scan(SAMPLES)):
         samples[slot.rpartition("#")[0]].append(url.decode())
-    minimums = unpack(stored) if (stored := scheduler.get(GATE, "")) else {}
+    minimums = unpack(stored) if (stored := state.get(GATE, "")) else {}
     fields = _fields(stats, before, known, samples, minimums)
     selectors = _selectors(stats, before, known, samples)
     breaches = [describe(row, selectors) for row in fields if row["breached"]]

@@ -10,26 +10,23 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
 from io import BufferedRandom
-from typing import TYPE_CHECKING, NoReturn, cast
+from typing import NoReturn, cast
 
 from fetchman2.errors import HttpError, Skip
+from fetchman2.extension import Attempt, Crawl, Outcome
 from fetchman2.incremental import pages
 from fetchman2.incremental.pages import DELIVERED, GONE, PAGES, VISITED, Page
 from fetchman2.incremental.version import code_version
-from fetchman2.packing import pack_item, unpack
-from fetchman2.pipeline.chain import REJECTED
+from fetchman2.packing import pack_item
+from fetchman2.processor.callbacks import Callbacks
 from fetchman2.processor.usage import FIELDS
-from fetchman2.scheduler.contract import STATS, Batch, Change
-from fetchman2.scheduler.failures import FAILED, Failure
+from fetchman2.result import Result
+from fetchman2.scheduler.contract import REJECTED, STATS
 from fetchman2.secrets import showable
-from fetchman2.spider.task import Task, current_task
+from fetchman2.web.outgoing import Outgoing
 from fetchman2.web.request import Request, digest
 from fetchman2.web.response import Response
-
-if TYPE_CHECKING:
-    from fetchman2.result import Result
-    from fetchman2.spider.crawl import Crawl
-    from fetchman2.web.sink import Sink
+from fetchman2.web.sink import Sink
 
 GONE_STATUSES = (404, 410)
 MAX_PROBE_INTERVAL = 32  # Runs.
@@ -40,14 +37,14 @@ MAX_LISTED = 10
 class Visit:
     """One attempt at one page."""
 
-    task: Task
+    task: Attempt
     request: Request  # As it was queued: a callback may change the task's own.
     key: str
     inputs: bytes
     before: Page | None
     comparable: bool  # Whether the same content would give the items that were delivered.
     asked: Request | None = None  # The outgoing request, if conditions were added to it.
-    sink: "Sink | None" = None
+    sink: Sink | None = None
     response: Response | None = None
     content: bytes = b""
     fetched_more: bool = False
@@ -57,23 +54,24 @@ _visit: ContextVar[Visit | None] = ContextVar("visit", default=None)
 
 
 class Incremental:
-    def open(self, crawl: "Crawl") -> None:
+    def open(self, crawl: Crawl) -> None:
         self._crawl, self._run = crawl, crawl.run.generation
         processor = crawl.processor
         stated = getattr(processor, "incremental_version", None)
-        owners = [processor, *crawl.chain.pipelines]
+        owners = [processor, *crawl.pipelines]
         self._code = code_version(owners) if stated is None else digest(str(stated).encode())
+        self._storable = Callbacks(processor).storable
         self._part_of = getattr(processor, "significant_content", None)
         self._believed = {self._run, *(int(run) for run, _ in crawl.state.scan(DELIVERED))}
         crawl.state.delete(DELIVERED, str(self._run))  # `retry` may have reopened it.
 
     def _current(self) -> Visit | None:
-        task, visit = current_task.get(), _visit.get()
+        task, visit = self._crawl.attempt, _visit.get()
         if task is None:
             return None
         if visit and visit.task is task:
             return visit
-        request = Request.from_bytes(task.lease.payload)
+        request = task.as_queued()
         if not request.meta.get("incremental", True):
             return None
         meta = sorted((repr(k), v) for k, v in request.meta.items() if k != "lastmod")
@@ -90,7 +88,7 @@ class Incremental:
         _visit.set(visit := Visit(task, request, key, inputs, before, comparable))
         return visit
 
-    def before_request(self, request: Request) -> None:
+    def before_request(self, request: Outgoing) -> None:
         if (visit := self._current()) is None:
             return
         own, before, visit.sink = visit.request, visit.before, request.sink
@@ -98,7 +96,7 @@ class Incremental:
             visit.fetched_more = True
         elif before is None or (request.url, request.callback) != (own.url, own.callback):
             return
-        elif own.probe:
+        elif own.trail.probe:
             request.headers.update(before.conditions)
         elif visit.comparable and before.links is not None:
             if before.lastmod and before.lastmod == pages.settled_lastmod(own):
@@ -121,9 +119,9 @@ class Incremental:
         if self._is_newly_gone(visit):
             if hasattr(self._crawl.processor, "page_gone"):
                 response.request.errback = "page_gone"
-            if visit.request.probe:
+            if visit.request.trail.probe:
                 raise HttpError(response)
-        if visit.request.probe:
+        if visit.request.trail.probe:
             raise Skip("unlinked")
         if not 200 <= status < 300 or response.truncated:
             return
@@ -133,7 +131,7 @@ class Incremental:
                 self._skip(visit, before)
             visit.task.keep_items = False
 
-    def _digest_of(self, response: Response, sink: "Sink | None") -> bytes:
+    def _digest_of(self, response: Response, sink: Sink | None) -> bytes:
         if sink and sink.size:  # Then `content` is only the file's beginning.
             sink.file.seek(0)
             return hashlib.file_digest(cast(BufferedRandom, sink.file), "sha256").digest()
@@ -142,14 +140,8 @@ class Incremental:
 
     def _skip(self, visit: Visit, page: Page) -> NoReturn:
         """An unchanged page still leads to its children, which may have changed."""
-        task = visit.task
-        is_repeat, repeats = task.worker.admission.is_repeat, 0
         for child in pages.unpack_links(page.links or b""):
-            if is_repeat(child):
-                repeats += 1
-            else:
-                task.follow(child)
-        task.batch.counts[STATS, "duplicate"] += repeats
+            visit.task.follow(child)
         raise Skip("unchanged")
 
     def _is_newly_gone(self, visit: Visit) -> bool:
@@ -158,16 +150,16 @@ class Incremental:
             return False
         return bool(before.content) or before.run not in self._believed
 
-    def after_task(self, task: Task) -> None:
+    def after_task(self, task: Attempt) -> None:
         visit = _visit.get()
         _visit.set(None)
-        counts, state = task.batch.counts, self._crawl.state
-        if visit is None or visit.task is not task or (STATS, "retried") in counts:
+        ending, state = (task.outcome, task.reason), self._crawl.state
+        if visit is None or visit.task is not task or task.outcome is Outcome.RETRIED:
             return
         before = visit.before
         if before is not None:
             state.put(VISITED, visit.key, b"")
-        if (STATS, "failed/callback") in counts:
+        if ending == (Outcome.FAILED, "callback"):
             return
         if before and self._is_newly_gone(visit):
             before.run, before.content, before.conditions = self._run, b"", {}
@@ -175,17 +167,17 @@ class Incremental:
             state.put(PAGES, visit.key, before.to_bytes())
             state.put(GONE, visit.key, showable(visit.request.url).encode())
             state.inc_value("incremental/gone")
-        elif before and visit.request.probe and not task.batch.entries:  # Or it was put back.
+        elif before and visit.request.trail.probe and task.outcome is not Outcome.POSTPONED:
             before.probe_interval = min(2 * before.probe_interval or 1, MAX_PROBE_INTERVAL)
             before.probe_in_run = self._run + before.probe_interval
             state.put(PAGES, visit.key, before.to_bytes())
-        elif before and (STATS, "skipped/unchanged") in counts:
+        elif before and ending == (Outcome.SKIPPED, "unchanged"):
             self._count_unchanged(before)
             self._refresh(visit, before)
-        elif visit.content and (STATS, "done") in counts:
+        elif visit.content and task.outcome is Outcome.DONE:
             self._remember(visit)
-        if visit.request.probe:
-            _excuse(task.batch)
+        if visit.request.trail.probe:
+            task.excuse("unlinked")  # A page that is no longer part of the crawl cannot fail it.
 
     def _count_unchanged(self, page: Page) -> None:
         """Its items still count in the fill rates, or one odd new page could trip the gate."""
@@ -220,22 +212,21 @@ class Incremental:
                 state.inc_value("incremental/outdated")
             elif before.run not in self._believed:
                 state.inc_value("incremental/undelivered")
-        storable = task.worker.admission.storable
         page = Page(
             before.run if before and not task.keep_items else self._run,
-            task.key if request.nonce else visit.key,
+            task.key if request.trail.nonce else visit.key,
             self._crawl.run.signature,
             self._code,
             # What its callback fetched may change while the page does not.
             b"" if visit.fetched_more else visit.inputs,
             visit.content,
-            pages.pack_links(task.children, storable) if request.method == "GET" else None,
+            pages.pack_links(task.children, self._storable) if request.method == "GET" else None,
             pages.probe_for(request),
             self._conditions(request, visit.response),
             pages.settled_lastmod(request),
             {
                 name.removeprefix(FIELDS): count
-                for (space, name), count in task.batch.counts.items()
+                for (space, name), count in task.counts.items()
                 if space == STATS and name.startswith(FIELDS)
             },
         )
@@ -257,36 +248,29 @@ class Incremental:
                 and crawl.state.get(VISITED, key) is None
             ):
                 probe = Request.from_bytes(page.probe)
-                if probe.start or crawl.processor.allows(probe):
+                if probe.trail.start or crawl.processor.allows(probe):
                     yield probe
 
-    def review(self, crawl: "Crawl", result: "Result") -> None:
+    def review(self, crawl: Crawl, result: Result) -> None:
         result.notes += _notes(crawl, result)
         if result.finished and result.run_id == crawl.run_id and not result["health/breaches"]:
-            changes = list(_forget_refused(crawl)) if result["items_rejected"] else []
-            changes.append(Change("put", DELIVERED, str(crawl.run.generation)))
-            crawl.scheduler.apply(Batch(changes=changes))
+            if result["items_rejected"]:
+                _forget_refused(crawl)
+            crawl.state.put(DELIVERED, str(crawl.run.generation), b"")
 
 
-def _excuse(batch: Batch) -> None:
-    """A page that is no longer part of the crawl cannot fail it."""
-    for change in [change for change in batch.changes if change.space == FAILED]:
-        Failure(*unpack(change.value)).erase(change.key, batch)
-        batch.counts[STATS, "skipped/unlinked"] += 1
-
-
-def _forget_refused(crawl: "Crawl") -> Iterator[Change]:
+def _forget_refused(crawl: Crawl) -> None:
     """A page whose item a store refused must yield it again."""
     # After the run's id, a key has the request, the ordinal and, if a store refused it, the store.
-    keys = (key[len(crawl.run_id) + 1 :].split(":") for key, _ in crawl.scheduler.scan(REJECTED))
+    keys = (key[len(crawl.run_id) + 1 :].split(":") for key, _ in crawl.state.scan(REJECTED))
     refused = {parts[0] for parts in keys if len(parts) == 3}
-    for key, stored in crawl.scheduler.scan(PAGES):
+    for key, stored in crawl.state.scan(PAGES):
         if (page := pages.read_page(stored)).task in refused:
             page.inputs = b""
-            yield Change("put", PAGES, key, page.to_bytes())
+            crawl.state.put(PAGES, key, page.to_bytes())
 
 
-def _notes(crawl: "Crawl", result: "Result") -> Iterator[str]:
+def _notes(crawl: Crawl, result: Result) -> Iterator[str]:
     counts = result.under("incremental/")
     kinds = ("new", "changed", "unchanged", "gone")
     yield "Pages: " + ", ".join(f"{counts.get(kind, 0):,} {kind}" for kind in kinds)
@@ -296,7 +280,7 @@ def _notes(crawl: "Crawl", result: "Result") -> Iterator[str]:
     ):
         if kind in counts:
             yield f"{counts[kind]:,} count as changed because {why}."
-    gone = pages.gone_urls(crawl.scheduler)
+    gone = pages.gone_urls(crawl.state)
     yield from (f"Gone: {url}" for url in gone[:MAX_LISTED])
     if len(gone) > MAX_LISTED:
         yield f"See all that are gone with: fetchman2 health {crawl.spider_id}"

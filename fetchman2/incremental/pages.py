@@ -9,10 +9,10 @@ from typing import Any
 import msgspec
 
 from fetchman2.packing import pack, unpack
-from fetchman2.scheduler.contract import KEPT, Scheduler
-from fetchman2.secrets import is_secret
+from fetchman2.scheduler.contract import KEPT, StateReader
 from fetchman2.web.request import Request
 from fetchman2.web.response import Response
+from fetchman2.web.trail import Trail
 from fetchman2.web.urls import DeadLink
 
 PAGES = KEPT + "incremental/pages"  # A request's fingerprint -> Page.
@@ -44,9 +44,9 @@ class Page(msgspec.Struct, array_like=True):
 read_page: Callable[[bytes], Page] = msgspec.msgpack.Decoder(Page).decode
 
 
-def gone_urls(scheduler: Scheduler) -> list[str]:
+def gone_urls(state: StateReader) -> list[str]:
     """The pages that the latest run found gone."""
-    return sorted(url.decode() for _, url in scheduler.scan(GONE))
+    return sorted(url.decode() for _, url in state.scan(GONE))
 
 
 def conditions_for(response: Response) -> dict[str, str]:
@@ -70,22 +70,14 @@ def settled_lastmod(request: Request) -> str:
     return stated if stated < earliest_today[: len(stated)] else ""
 
 
-def holds_credentials(request: Request) -> bool:
-    """Such a request is never kept: by the next run they may have expired."""
-    own = request.__dict__
-    return bool(request.auth or request.proxy or own.get("cookies")) or any(
-        map(is_secret, own.get("headers", ()))
-    )
-
-
 def pack_links(children: list[Request], storable: Callable[[Request], Request]) -> bytes | None:
     links: list[Any] = []
     for child in children:
         if type(child.url) is DeadLink:
             continue
-        if len(child.__dict__) == 1:
+        if child.is_bare:
             links.append(child.url)
-        elif holds_credentials(child):
+        elif child.has_credentials:  # By the next run they may have expired.
             return None
         else:
             links.append(storable(child).to_bytes())
@@ -104,9 +96,9 @@ def unpack_links(stored: bytes) -> Iterator[Request]:
 
 def probe_for(request: Request) -> bytes | None:
     """Without its credentials, a private page could answer 404 and be taken for gone."""
-    if request.method != "GET" or holds_credentials(request):
+    if request.method != "GET" or request.has_credentials:
         return None
-    probe = request.replace(probe=True, duplicate_remove=False, required=False)
-    for name in ("callback", "errback", "nonce", "chain", "emitted", "attempts", "free_attempts"):
-        probe.__dict__.pop(name, None)
+    probe = request.with_trail(Trail(request.trail.depth, request.trail.start, probe=True))
+    probe.duplicate_remove = probe.required = False
+    probe.reset("callback", "errback")
     return probe.to_bytes()

@@ -9,10 +9,10 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from fetchman2.errors import Refused
+from fetchman2.extension import Attempt
 from fetchman2.migrate.config import Option
 from fetchman2.migrate.items import Item
 from fetchman2.migrate.step import Step
-from fetchman2.spider.task import Task
 from fetchman2.web.request import Request, digest
 from fetchman2.web.response import Response
 
@@ -49,7 +49,7 @@ class CacheWriter:
     def __init__(self, disk: "Disk") -> None:
         self._disk = disk
 
-    def after_task(self, task: Task) -> None:
+    def after_task(self, task: Attempt) -> None:
         response = task.response
         if response is None or task.request.downloader == Disk.name:
             return

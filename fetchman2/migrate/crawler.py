@@ -9,6 +9,7 @@ from urllib.parse import quote, unquote
 
 from fetchman2.catalog import load
 from fetchman2.errors import FetchmanError, Halt, Refused, RequestError, UsageError
+from fetchman2.extension import Crawl, Hook
 from fetchman2.migrate import markup
 from fetchman2.migrate.cache import CacheStep, CacheWriter, Disk, cache_folder
 from fetchman2.migrate.config import Option
@@ -24,6 +25,7 @@ from fetchman2.web import urls
 from fetchman2.web.redirects import REDIRECT_STATUSES, next_hop
 from fetchman2.web.request import Request, digest
 from fetchman2.web.response import Response
+from fetchman2.web.trail import Trail
 
 _REFRESH = re.compile(r"""(?i)\s*(\d+)[\d.]*\s*[;,]\s*(?:url\s*=\s*)?["']?([^"']+)""")
 _REDIRECTING_DELAY = 1  # A page that waits longer than this is meant to be read.
@@ -204,10 +206,12 @@ class Site(BaseProcessor):
     """Redirects come to the callback too, since each is an old URL to keep alive."""
 
     crawler: Crawler
+    crawl: Crawl
     handle_statuses = REDIRECT_STATUSES
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler=crawler)
+        self.hooks = [*self.hooks, _Joining(self)]
         self.auth = crawler.auth or self.auth
         self._disk = crawler.disk(crawler.folder) if crawler.folder else None
         self.downloaders = {Disk.name: self._disk}
@@ -256,8 +260,9 @@ class Site(BaseProcessor):
         target, wanted = self._wanted(hop.url)
         if target is not None:
             yield {"path": path, "redirect": target}
-            yield self._routed(hop) if wanted else None
-        elif hop.required and path == self.crawler.path_of(self.crawler.starts[0]):
+            if wanted and (attempt := self.crawl.attempt):
+                attempt.redirect(self._routed(hop))
+        elif response.request.is_required and path == self.crawler.path_of(self.crawler.starts[0]):
             reason = f"it redirects to {hop.url}, so use that as crawler:url"
             yield {"path": path, "item": {"_skipped": reason}}
         else:
@@ -277,7 +282,9 @@ class Site(BaseProcessor):
                 is_elsewhere = type(url) is str and url != urls.canonical(response.url)
                 is_shown = next(meta.iterancestors("noscript"), None) is None
                 if is_elsewhere and is_shown and float(refresh[1]) <= _REDIRECTING_DELAY:
-                    hop = self._request(url).replace(required=response.request.start)
+                    asked = response.request
+                    trail = Trail(asked.trail.depth, from_start=asked.is_required)
+                    hop = self._request(url).with_trail(trail)
                     yield from self._redirect(response, hop)
                     return
                 hrefs.append(refresh[2])
@@ -291,6 +298,14 @@ class Site(BaseProcessor):
         title = " ".join((root.findtext("head/title") or "").split())
         item = {"_content": text, "_mimetype": response.media_type, "_base": base, "_title": title}
         yield {"path": self.crawler.path_of(response.request.url), "links": links, "item": item}
+
+
+class _Joining(Hook):
+    def __init__(self, site: Site) -> None:
+        self._site = site
+
+    def open(self, crawl: Crawl) -> None:
+        self._site.crawl = crawl
 
 
 class SiteWithLogin(Site):

@@ -1,15 +1,14 @@
 """Takes one item through the pipelines, in order, and into the commit."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from fetchman2.errors import DropItem, UsageError, did_you_mean
 from fetchman2.packing import pack_item
 from fetchman2.pipeline.contract import ItemKey, Passage, current_passage, pipeItem
-from fetchman2.scheduler.contract import STATS, Batch, Change
+from fetchman2.scheduler.contract import STATS, Batch
+from fetchman2.scheduler.failures import reject
 from fetchman2.stores.contract import Store
-
-REJECTED = "rejected"  # The state space of dropped items: key -> [reason, item].
 
 
 class Chain:
@@ -26,7 +25,7 @@ class Chain:
         self._outputs = list(outputs)
         self._unflushed = False
 
-    def run(self, item: Any, key: ItemKey, batch: Batch) -> Any:
+    def run(self, item: Any, key: ItemKey, batch: Batch, is_claimed: Callable[[str], bool]) -> Any:
         """Returns the item as it came out, or None if it was dropped."""
         steps = self._steps
         if type(item) is pipeItem:
@@ -36,7 +35,7 @@ class Chain:
         records: list[bytes] = []
         unique = None
         if steps:
-            passage = Passage(key)
+            passage = Passage(key, is_claimed)
             current_passage.set(passage)
             self._unflushed = True
             try:
@@ -92,15 +91,6 @@ class Chain:
             for pipeline in self.pipelines:
                 if hasattr(pipeline, "flush"):
                     pipeline.flush()
-
-
-def reject(batch: Batch, key: str, item: Any, reason: str) -> None:
-    """Keep an item that will not be stored, with the reason."""
-    try:
-        kept = pack_item([reason, item])
-    except UsageError:
-        kept = pack_item([reason, ascii(item)])
-    batch.changes.append(Change("put", REJECTED, key, kept))
 
 
 def _require_item(item: Any) -> None:

@@ -1,7 +1,6 @@
 """Pipelines that tidy items and turn bad ones away. `fetchman2 failed --items` lists the latter."""
 
 from collections.abc import MutableMapping
-from contextvars import ContextVar
 from typing import Any
 
 import msgspec
@@ -11,11 +10,7 @@ from fetchman2.errors import DropItem, UsageError
 from fetchman2.packing import pack_item
 from fetchman2.pipeline.contract import ItemPipeline, current_passage, item_key
 from fetchman2.processor.usage import is_filled
-from fetchman2.scheduler.contract import Batch
 from fetchman2.web.request import digest
-
-UNIQUE = "unique"  # The state space in which the commit records `Passage.unique`.
-MAX_RECENT = 100_000
 
 
 def _fields_of(item: Any) -> MutableMapping[str, Any]:
@@ -118,23 +113,6 @@ class Validate(ItemPipeline):
             raise DropItem(f"invalid {kind.__name__}: {why or error}") from None
 
 
-class _Claims:
-    """The keys that one batch has claimed so far, without reading it all again for each item."""
-
-    def __init__(self, batch: Batch) -> None:
-        self.batch = batch
-        self._keys: set[str] = set()
-        self._read = 0
-
-    def __contains__(self, key: str) -> bool:
-        self._keys.update(claimed for claimed, _ in self.batch.unique_items[self._read :])
-        self._read = len(self.batch.unique_items)
-        return key in self._keys
-
-
-_page_claims: ContextVar[_Claims | None] = ContextVar("page_claims", default=None)
-
-
 class DropDuplicates(ItemPipeline):
     """Keeps the run's first item with these values, over all workers. No fields: the whole item.
 
@@ -144,35 +122,16 @@ class DropDuplicates(ItemPipeline):
 
     def __init__(self, *fields: str) -> None:
         self._fields = _names(self, fields)
-        self._recent: set[str] = set()
-        self._worker: Any = None
-
-    def open(self) -> None:
-        self.crawl.hooks.after_task.append(self._remember)
-
-    def _remember(self, task: Any) -> None:
-        """These are sure to be committed, but a read of the state may not show them yet."""
-        if task.worker is not self._worker or len(self._recent) > MAX_RECENT:
-            self._worker, self._recent = task.worker, set()
-        self._recent.update(key for key, _ in task.batch.unique_items)
 
     def process_item(self, item: Any) -> None:
         values = item_key(item, self._fields) if self._fields else dict(_fields_of(item))
         if self._fields and not any(map(is_filled, values)):
             return  # Items without a key are not copies of each other.
-        passage, state = current_passage.get(), self.crawl.state
+        passage = current_passage.get()
         if passage.unique is not None:
             raise UsageError("An item can pass through only one DropDuplicates.")
         key = digest(pack_item([type(item).__name__, self._fields, _ordered(values)])).hex()
-        claims = _page_claims.get()
-        if claims is None or claims.batch is not state.batch:
-            _page_claims.set(claims := _Claims(state.batch))
-        # Last the recent ones, since other pages may finish while the state is being read.
-        if (
-            key in claims
-            or state.get(UNIQUE, key) is not None
-            or (self._worker is self.crawl.worker and key in self._recent)
-        ):
+        if passage.is_claimed(key):
             raise DropItem(f"duplicate {', '.join(self._fields) or 'item'}")
         passage.unique = key
 

@@ -1,15 +1,16 @@
 """What a pipeline is. Pipelines change items before the commit."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from fetchman2.errors import UsageError
+from fetchman2.extension import Crawl
 
 
 class ItemPipeline:
-    crawl: Any = None  # The running Crawl, from `open` on: its processor, stats and state.
+    crawl: Crawl  # From `open` on.
 
     def open(self) -> None:
         """Called in each worker before its first item."""
@@ -46,6 +47,7 @@ class Passage:
     """An item on its way through the pipelines."""
 
     key: ItemKey
+    is_claimed: Callable[[str], bool]  # Whether an earlier item has that `unique` value.
     unique: str | None = None  # If set, the commit admits only one item with this value.
 
 

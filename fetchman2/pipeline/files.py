@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
@@ -59,7 +58,7 @@ class FilesPipeline(ItemPipeline):
         except (RequestError, Retry, Skip, UsageError) as error:
             self.crawl.stats.inc_value("files/failed")
             message = redact(f"The file {str(link)[:200]!r} failed: {error}")
-            self.crawl.report_failure("file", message)
+            self.crawl.log_failure("file", message)
             return result | {"error": str(error)}
         name = str(path.relative_to(self.folder))
         return result | {"path": name, "size": size, "sha256": checksum}
@@ -67,9 +66,8 @@ class FilesPipeline(ItemPipeline):
     def _obtain(self, request: Request) -> tuple[Path, int, str]:
         path = self.folder / file_name_for(request.url)
         # Waiting for another item's download of the same file is not the callback's doing.
-        task = self.crawl.watchdog.running.get(gevent.getcurrent())
         with (
-            task.off_the_clock() if task else nullcontext(),
+            self.crawl.waiting(),
             self._locks.setdefault(path, Semaphore()),
         ):
             # A file's time is coarser than the clock, so it can seem a little older than it is.

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 from fetchman2.errors import UsageError
 from fetchman2.processor.rules import Rule, apply_rules
@@ -43,6 +43,12 @@ class BaseProcessor:
     downloaders: Mapping[str, Any] = {}  # Named for `Request(downloader=...)`.
 
     engine: Engine | None = None
+
+    def __new__(cls, *_arguments: Any, **_named: Any) -> Self:
+        processor = super().__new__(cls)
+        if type(cls.headers) is dict:  # A token put into the class's own would reach other sites.
+            processor.headers = cls.headers.copy()
+        return processor
 
     def __init__(self, **arguments: Any) -> None:
         """Each `-a name=value` becomes an attribute."""

@@ -6,13 +6,27 @@ from typing import Any
 
 from fetchman2.errors import UsageError, did_you_mean
 from fetchman2.processor.base import BaseProcessor
-from fetchman2.web.request import Callback
+from fetchman2.web.request import MAX_PRIORITY, Callback, Request
+from fetchman2.web.trail import Trail
 
 
 class Callbacks:
     def __init__(self, processor: BaseProcessor) -> None:
         self._processor = processor
         self._names: dict[Any, str] = {}
+
+    def storable(self, request: Request, trail: Trail | None = None) -> Request:
+        """A copy with its callbacks as names. A mistake in the request is raised here."""
+        stored = request.with_trail(trail)
+        if request.callback is not None:
+            stored.callback = self.name_of(request.callback)
+        if request.errback is not None:
+            stored.errback = self.name_of(request.errback)
+        if type(request.priority) is not int or abs(request.priority) > MAX_PRIORITY:
+            raise UsageError(
+                f"priority must be a whole number within ±10^12, not {request.priority!r}."
+            )
+        return stored
 
     def name_of(self, callback: Callback) -> str:
         if callback not in self._names:

@@ -1,6 +1,6 @@
 """The queue, its leases, politeness slots, shared state and outbox: one contract, two back ends."""
 
-from fetchman2.catalog import load
+from fetchman2.catalog import PARTS, load
 from fetchman2.scheduler.contract import Scheduler
 
 
@@ -8,9 +8,9 @@ def choose_scheduler(choice: Scheduler | str | None, state_dir: str) -> Schedule
     """A scheduler as given, Redis for a URL, or else SQLite in `state_dir`."""
     chosen: Scheduler
     if choice is None:
-        chosen = load("fetchman2.scheduler.sqlite:SqliteScheduler")(state_dir)
+        chosen = load(PARTS["sqlite"])(state_dir)
     elif isinstance(choice, str):
-        chosen = load("fetchman2.scheduler.redis:RedisScheduler")(choice)
+        chosen = load(PARTS["redis"])(choice)
     else:
         chosen = choice
     return chosen

@@ -4,25 +4,28 @@ import os
 import socket
 import time
 from collections import deque
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator
+from contextlib import contextmanager
+from weakref import WeakValueDictionary
 
 from gevent.event import AsyncResult, Event
+from gevent.lock import Semaphore
 
-from fetchman2.scheduler.contract import Batch, Change, Grant, Permit, Scheduler, Turn
+from fetchman2.scheduler.contract import Batch, Bookings, Change, Grant, Permit, Scheduler
 
 
 class Lapsed(Exception):
     """The scheduler has given this worker's requests to others."""
 
 
-class Link:
+class SchedulerClient:
     grant: Grant  # The latest.
 
     def __init__(self, scheduler: Scheduler, before_commit: Callable[[], None]) -> None:
         self.scheduler = scheduler
         self.worker = f"{socket.gethostname()}:{os.getpid()}:{os.urandom(4).hex()}"
         self.batch = Batch()
-        self.turn = Turn()
+        self.bookings = Bookings()
         self.wake = Event()  # Set when there is something to say.
         self.roles: set[str] = set()
         self.stale: set[str] = set()  # The state spaces that others have changed.
@@ -31,6 +34,7 @@ class Link:
         self._number = 0
         self._committed = Event()
         self._role_waiters: dict[str, Event] = {}
+        self._locks: WeakValueDictionary[str, Semaphore] = WeakValueDictionary()
         self._slot_waiters: dict[str, deque[AsyncResult[Permit]]] = {}
         self._changed_spaces: set[str] = set()
         self._reloads: dict[object, str] = {}
@@ -43,17 +47,21 @@ class Link:
 
     def exchange(self, want: int) -> Grant:
         self.wake.clear()
-        batch, turn, committed = self.batch, self.turn, self._committed
-        self.batch, self.turn, self._committed = Batch(), Turn(alone=turn.alone), Event()
+        batch, bookings, committed = self.batch, self.bookings, self._committed
+        self.batch, self.bookings, self._committed = (
+            Batch(),
+            Bookings(alone=bookings.alone),
+            Event(),
+        )
         batch.announce = list(set(batch.announce))
-        turn.want = want
-        turn.claim = list(self._role_waiters)
-        turn.acquire = [slot for slot, waiters in self._slot_waiters.items() for _ in waiters]
+        bookings.want = want
+        bookings.claim = list(self._role_waiters)
+        bookings.acquire = [slot for slot, waiters in self._slot_waiters.items() for _ in waiters]
         self.broken = True
         self._before_commit()
         self._number += 1
         sent = time.monotonic()
-        grant = self.scheduler.exchange(self.worker, self._number, batch, turn)
+        grant = self.scheduler.exchange(self.worker, self._number, batch, bookings)
         if grant is None:
             raise Lapsed
         self.broken = False
@@ -122,10 +130,10 @@ class Link:
             self.release(permit, used=False)
 
     def release(self, permit: Permit, *, used: bool = True) -> None:
-        releases = self.turn.releases
+        releases = self.bookings.releases
         releases[permit.slot] = releases.get(permit.slot, 0) + 1
         if not used:
-            self.turn.refunds.append((permit.slot, permit.turn))
+            self.bookings.refunds.append((permit.slot, permit.next_at))
         self.wake.set()
 
     def hold(self, role: str, timeout: float | None = None) -> bool:
@@ -137,8 +145,19 @@ class Link:
 
     def resign(self, role: str) -> None:
         self.roles.discard(role)
-        self.turn.resign.append(role)
+        self.bookings.resign.append(role)
         self.wake.set()
+
+    @contextmanager
+    def exclusively(self, role: str) -> Iterator[None]:
+        """Be the only greenlet in the fleet with this role, and see what the last one wrote."""
+        with self._locks.setdefault(role, Semaphore()):
+            self.sync()  # A resignation must not share an exchange with the next claim.
+            self.hold(role)
+            try:
+                yield
+            finally:
+                self.resign(role)
 
     def share(self, space: str, key: str, value: bytes | None) -> None:
         """Write (or, for None, delete) a value, and mark its space stale for other workers."""

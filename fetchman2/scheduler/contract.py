@@ -1,4 +1,4 @@
-"""What a scheduler must do. Each method is one atomic step; policy lives in `spider/`.
+"""What a scheduler must do. Each method is one atomic step; policy lives above it.
 
 Times are seconds on the scheduler's own clock, so workers' clocks need not agree.
 """
@@ -9,14 +9,23 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol, Self
 
 from fetchman2.errors import SchedulerError
+from fetchman2.packing import unpack
 
 FORMAT_VERSION = 1
 NO_SLOT = ""  # Requests that reach no server: no delay and no limit.
-STATS = "stats"  # The state space of the run's counters.
-DUPLICATES = "duplicates"
-KEPT = "keep/"  # State spaces with this prefix outlive their run.
 SUSPECT_DEATHS = 2  # From this many on, a death counts only against a request that ran alone.
 RESERVATION = 0.25  # How long a refused `acquire` keeps queued requests off its slot.
+
+# The state spaces that several modules use.
+KEPT = "keep/"  # Those with this prefix outlive their run.
+STATS = "stats"  # The run's counters.
+PAST = KEPT + "runs"  # Earlier runs' ids; and under "", the stats of the last that finished.
+FAILED = "failed"  # The failure list.
+REJECTED = "rejected"  # Dropped and refused items: key -> [reason, item].
+UNIQUE, DUPLICATES = "unique", "duplicates"  # See `Batch.unique_items`.
+EXAMPLES = "examples"  # One URL for each reason to turn a request away.
+ANSWERS, REFUSALS = "answers", "refusals"  # Counts by slot.
+HISTORY, RECENT = "history", "recent"  # Progress and the latest items, for the dashboard.
 
 Status = Literal["running", "paused", "stopped", "finished"]
 
@@ -83,12 +92,12 @@ class Pace(NamedTuple):
 
 
 @dataclass(slots=True)
-class Turn:
+class Bookings:
     """A worker's side of an exchange, beside its batch."""
 
     want: int = 0
     releases: dict[str, int] = field(default_factory=dict)  # Permits given back, by slot.
-    # (slot, Permit.turn): nothing was sent, so the delay is undone unless a later turn began.
+    # (slot, Permit.next_at): nothing was sent, so the delay is undone unless a later turn began.
     refunds: list[tuple[str, float]] = field(default_factory=list)
     paces: list[Pace] = field(default_factory=list)
     acquire: list[str] = field(default_factory=list)  # Permits wanted without a queued request.
@@ -101,7 +110,7 @@ class Permit(NamedTuple):
     """The right to send one request to a slot, now."""
 
     slot: str
-    turn: float  # When the slot's next request may start.
+    next_at: float  # When the slot's next request may start.
     note: bytes
 
 
@@ -119,7 +128,7 @@ class Grant(NamedTuple):
     status: Status
     leases: list[Lease]
     permits: list[Permit]
-    roles: list[str]  # Those of `Turn.claim` that the worker holds.
+    roles: list[str]  # Those of `Bookings.claim` that the worker holds.
     news: list[str]  # What other workers announced since this one's last exchange.
     wake_at: float  # When a delay next ends; 0 if none is running.
     waiting: int
@@ -153,7 +162,15 @@ class Overview(NamedTuple):
     workers: dict[str, float]  # When each one's lease ends.
 
 
-class Scheduler(Protocol):
+class StateReader(Protocol):
+    def get(self, space: str, key: str) -> bytes | None:
+        """A committed value. A count reads as decimal digits."""
+
+    def scan(self, space: str) -> Iterator[tuple[str, bytes]]:
+        """All of a space, lazily, in no set order."""
+
+
+class Scheduler(StateReader, Protocol):
     """Failures are SchedulerError. A call that the connection cut is safe to repeat."""
 
     patience: float  # Seconds to wait out an outage before failing.
@@ -192,7 +209,7 @@ class Scheduler(Protocol):
     def leave(self, worker: str, *, died: bool = False) -> None:
         """Put back a worker's requests, at the front, and free its permits and roles."""
 
-    def exchange(self, worker: str, number: int, batch: Batch, turn: Turn) -> Grant | None:
+    def exchange(self, worker: str, number: int, batch: Batch, bookings: Bookings) -> Grant | None:
         """Remove lapsed workers, commit the batch, and lease more.
 
         `number` counts the worker's exchanges from 1; a repeat gets the same grant again.
@@ -202,12 +219,6 @@ class Scheduler(Protocol):
 
     def apply(self, batch: Batch, paces: list[Pace] | None = None) -> None:
         """Commit from outside the fleet. A queued entry reopens a finished run."""
-
-    def get(self, space: str, key: str) -> bytes | None:
-        """A committed value. A count reads as decimal digits."""
-
-    def scan(self, space: str) -> Iterator[tuple[str, bytes]]:
-        """All of a space, lazily, in no set order."""
 
     def read_outbox(self, worker: str, target: int, limit: int) -> Delivery | None:
         """A target's next items. None unless the worker holds its role, `export/<target>`."""
@@ -226,6 +237,16 @@ class Scheduler(Protocol):
 
     def slots(self) -> Iterator[SlotState]:
         """Every slot that the run has used, lazily."""
+
+
+def read_counts(state: StateReader, space: str = STATS) -> dict[str, int]:
+    return {key: count for key, value in sorted(state.scan(space)) if (count := int(value))}
+
+
+def previous_stats(state: StateReader) -> tuple[str | None, dict[str, int]]:
+    """The id and the stats of the last run that finished before the current one."""
+    run_id, stats = unpack(stored) if (stored := state.get(PAST, "")) else (None, {})
+    return run_id, stats
 
 
 def export_role(target: int) -> str:

@@ -1,13 +1,24 @@
 """The failure list: what went wrong with a request, and all that is needed to try it again."""
 
+import logging
 import zlib
+from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from fetchman2.packing import pack, unpack
-from fetchman2.scheduler.contract import STATS, Batch, Change, Scheduler
+from fetchman2.errors import UsageError
+from fetchman2.packing import pack, pack_item, unpack
+from fetchman2.scheduler.contract import (
+    FAILED,
+    REJECTED,
+    STATS,
+    Batch,
+    Change,
+    StateReader,
+)
 
-FAILED = "failed"
+log = logging.getLogger("fetchman2")
+MAX_LOGGED = 20  # Of each kind.
 MAX_SAVED_PAGE = 2 * 1024 * 1024
 MAX_SAVED_ERROR_PAGE = 16 * 1024  # There can be millions of 404s.
 
@@ -45,5 +56,26 @@ class Failure(NamedTuple):
             batch.counts[STATS, "fatal"] += step
 
 
-def failures(scheduler: Scheduler) -> Iterator[tuple[str, Failure]]:
-    return ((key, Failure(*unpack(stored))) for key, stored in scheduler.scan(FAILED))
+class FailureLog:
+    def __init__(self) -> None:
+        self._logged: Counter[str] = Counter()
+
+    def write(self, kind: str, message: str) -> None:
+        self._logged[kind] += 1
+        if self._logged[kind] <= MAX_LOGGED:
+            log.error("%s", message)
+        elif self._logged[kind] == MAX_LOGGED + 1:
+            log.error("More failures of this kind follow; `fetchman2 failed` lists them all.")
+
+
+def failures(state: StateReader) -> Iterator[tuple[str, Failure]]:
+    return ((key, Failure(*unpack(stored))) for key, stored in state.scan(FAILED))
+
+
+def reject(batch: Batch, key: str, item: Any, reason: str) -> None:
+    """Keep an item that will not be stored, with the reason."""
+    try:
+        kept = pack_item([reason, item])
+    except UsageError:
+        kept = pack_item([reason, ascii(item)])
+    batch.changes.append(Change("put", REJECTED, key, kept))

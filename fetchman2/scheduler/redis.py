@@ -18,6 +18,7 @@ from fetchman2.packing import pack, unpack
 from fetchman2.scheduler.contract import (
     FORMAT_VERSION,
     Batch,
+    Bookings,
     Delivery,
     Grant,
     Lease,
@@ -28,7 +29,6 @@ from fetchman2.scheduler.contract import (
     SlotState,
     Status,
     Terms,
-    Turn,
     require_known_format,
 )
 from fetchman2.scheduler.redis_client import redis_client
@@ -155,12 +155,12 @@ class RedisScheduler:
     def leave(self, worker: str, *, died: bool = False) -> None:
         self._step("leave", worker, died)
 
-    def exchange(self, worker: str, number: int, batch: Batch, turn: Turn) -> Grant | None:
-        flat_turn = (
-            turn.want, turn.releases, turn.refunds, turn.paces, turn.acquire, turn.claim,
-            turn.resign, turn.alone,
+    def exchange(self, worker: str, number: int, batch: Batch, bookings: Bookings) -> Grant | None:
+        flat_bookings = (
+            bookings.want, bookings.releases, bookings.refunds, bookings.paces, bookings.acquire,
+            bookings.claim, bookings.resign, bookings.alone,
         )  # fmt: skip
-        reply = self._step("exchange", worker, number, _flat(batch), flat_turn)
+        reply = self._step("exchange", worker, number, _flat(batch), flat_bookings)
         if not reply:
             return None
         now, status, groups, permits, roles, news, *rest = reply
@@ -217,8 +217,8 @@ class RedisScheduler:
         return Overview(now, terms, waiting, delayed, leased, unexported, seeded, workers)
 
 
-def _permit(slot: bytes, turn: float, note: bytes) -> Permit:
-    return Permit(slot.decode(), turn, note)
+def _permit(slot: bytes, next_at: float, note: bytes) -> Permit:
+    return Permit(slot.decode(), next_at, note)
 
 
 def _flat(batch: Batch) -> tuple[Any, ...]:

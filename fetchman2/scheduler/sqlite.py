@@ -16,6 +16,7 @@ from fetchman2.scheduler.contract import (
     FORMAT_VERSION,
     KEPT,
     Batch,
+    Bookings,
     Delivery,
     Grant,
     Overview,
@@ -24,7 +25,6 @@ from fetchman2.scheduler.contract import (
     SlotState,
     Status,
     Terms,
-    Turn,
     export_role,
     require_known_format,
 )
@@ -157,11 +157,11 @@ class SqliteScheduler:
         with self._step() as step:
             step.remove_worker(worker, died=died)
 
-    def exchange(self, worker: str, number: int, batch: Batch, turn: Turn) -> Grant | None:
+    def exchange(self, worker: str, number: int, batch: Batch, bookings: Bookings) -> Grant | None:
         if self._last and self._last[:2] == (worker, number):
             return self._last[2]
         with self._step() as step:
-            grant = step.exchange(worker, number, batch, turn)
+            grant = step.exchange(worker, number, batch, bookings)
         if grant:
             self._last = worker, number, grant
         return grant

@@ -13,12 +13,12 @@ from fetchman2.scheduler.contract import (
     STATS,
     SUSPECT_DEATHS,
     Batch,
+    Bookings,
     Grant,
     Lease,
     Pace,
     Permit,
     Terms,
-    Turn,
 )
 
 _WRITE_STATE = {
@@ -61,7 +61,7 @@ class Step:
             (self.status, self.seeded, self.ticket, self.waiting, self.outbox_end),
         )
 
-    def exchange(self, worker: str, number: int, batch: Batch, turn: Turn) -> Grant | None:
+    def exchange(self, worker: str, number: int, batch: Batch, bookings: Bookings) -> Grant | None:
         db = self.db
         row = db.execute("SELECT number, heard, permits FROM workers WHERE id = ?", (worker,))
         if (found := row.fetchone()) is None or found[0] != number - 1:
@@ -72,21 +72,21 @@ class Step:
             self.remove_worker(other, died=True)
         news = [n for (n,) in db.execute("SELECT name FROM news WHERE ticket > ?", (found[1],))]
         self.commit(batch)
-        self._release(held, turn)
-        self.set_paces(turn.paces)
-        permits = [permit for name in turn.acquire if (permit := self._acquire(name))]
-        roles = self._trade_roles(worker, turn)
+        self._release(held, bookings)
+        self.set_paces(bookings.paces)
+        permits = [permit for name in bookings.acquire if (permit := self._acquire(name))]
+        roles = self._trade_roles(worker, bookings)
         self._wake()
         room = self._room()
         may_lease = self.status == "running" and self._outbox_size() < self.terms.outbox_limit
-        leases = self._lease(worker, min(turn.want, room)) if may_lease else []
+        leases = self._lease(worker, min(bookings.want, room)) if may_lease else []
         for permit in [*permits, *(lease.permit for lease in leases)]:
             held[permit.slot] = held.get(permit.slot, 0) + 1
         self._file_slots()
         db.execute(
             "UPDATE workers SET deadline = ?, number = ?, alone = ?, heard = ?, permits = ? "
             "WHERE id = ?",
-            (self.now + self.terms.lease, number, turn.alone, self.ticket, pack(held), worker),
+            (self.now + self.terms.lease, number, bookings.alone, self.ticket, pack(held), worker),
         )
         drained = not leases and self._drained(room)
         if drained and self._all_sealed():
@@ -174,13 +174,13 @@ class Step:
         db.execute("DELETE FROM roles WHERE worker = ?", (worker,))
         db.execute("DELETE FROM workers WHERE id = ?", (worker,))
 
-    def _release(self, held: dict[str, int], turn: Turn) -> None:
-        for name, count in turn.releases.items():
+    def _release(self, held: dict[str, int], bookings: Bookings) -> None:
+        for name, count in bookings.releases.items():
             had = held.pop(name, 0)
             self._slot(name).active -= min(count, had)
             if had > count:
                 held[name] = had - count
-        for name, refunded in turn.refunds:
+        for name, refunded in bookings.refunds:
             if (slot := self._slot(name)).next_at == refunded:
                 slot.next_at = min(refunded, self.now)
 
@@ -190,11 +190,11 @@ class Step:
             slot.delay, slot.note = delay, note
             slot.next_at = max(slot.next_at, self.now + pause)
 
-    def _trade_roles(self, worker: str, turn: Turn) -> list[str]:
-        for role in turn.resign:
+    def _trade_roles(self, worker: str, bookings: Bookings) -> list[str]:
+        for role in bookings.resign:
             self.db.execute("DELETE FROM roles WHERE name = ? AND worker = ?", (role, worker))
         won = []
-        for role in turn.claim:
+        for role in bookings.claim:
             self.db.execute("INSERT OR IGNORE INTO roles VALUES (?, ?)", (role, worker))
             if holds_role(self.db, worker, role):
                 won.append(role)

@@ -10,14 +10,20 @@ from typing import Any, Self
 
 from fetchman2.downloader.contract import Downloader, downloader_named
 from fetchman2.errors import UsageError
+from fetchman2.fetch.downloaders import Downloaders
+from fetchman2.hooks import Hooks
 from fetchman2.pipeline.chain import Chain
 from fetchman2.processor.base import BaseProcessor
+from fetchman2.processor.callbacks import Callbacks
 from fetchman2.result import Result
 from fetchman2.scheduler import choose_scheduler
 from fetchman2.scheduler.contract import Scheduler
 from fetchman2.settings import Settings
-from fetchman2.spider.crawl import Crawl, spider_id_of
-from fetchman2.spider.runs import RunChoice, abandon_if_untouched, open_run, require_name
+from fetchman2.spider.engine import Engine
+from fetchman2.spider.features import feature_hooks, stand_in_downloader
+from fetchman2.spider.parts import Parts
+from fetchman2.spider.runs import RunChoice, abandon_if_untouched, open_run, require_name, result_of
+from fetchman2.spider.watchdog import Watchdog
 from fetchman2.stores.targets import Target, store_for
 
 _MODES = ("replay", "common_crawl", "incremental")
@@ -45,7 +51,9 @@ class SpiderCore:
         aliases = {"concurrency": batch_size, "host_delay": time_sleep}
         settings |= {name: value for name, value in aliases.items() if value is not None}
         self.processor = processor
-        self.spider_id = require_name(spider_id_of(processor), "The spider_id")
+        self.spider_id = require_name(
+            processor.spider_id or type(processor).__name__.lower(), "The spider_id"
+        )
         self.settings = Settings.gather({**processor.settings, **settings}, overrides)
         self.use_proxy = use_proxy
         self._test = test
@@ -54,7 +62,7 @@ class SpiderCore:
         targets: Any = output if isinstance(output, list | tuple) else [output]
         self._outputs = [store_for(target) for target in targets]
         self._steps: list[tuple[str, Any]] = []
-        self._crawl: Crawl | None = None
+        self._parts: Parts | None = None
         self.set_downloader(downloader)
         own = processor.pipelines
         for name, pipeline in own.items() if isinstance(own, Mapping) else ((None, p) for p in own):
@@ -86,76 +94,84 @@ class SpiderCore:
 
     def stop(self) -> None:
         """Make `start()` return soon, resumably. Safe from a callback, a signal or a thread."""
-        if self._crawl is not None:
-            self._crawl.stop_requests = self._crawl.stop_requests or 1
+        if self._parts is not None:
+            self._parts.stop_requests = self._parts.stop_requests or 1
 
     def _start(self, choice: RunChoice) -> Result:
-        result, caught = self.drive(choice, Crawl.work)
+        result, caught = self.drive(choice, Engine.work)
         if caught is not None:
             signal.raise_signal(caught)  # The crawl is safe; now let the program see it.
         return result
 
-    def drive(self, choice: RunChoice, work: Callable[[Crawl], None]) -> tuple[Result, int | None]:
+    def drive(self, choice: RunChoice, work: Callable[[Engine], None]) -> tuple[Result, int | None]:
         """Open the run and have `work` carry it. Also returns any signal that stopped it."""
         began = time.monotonic()
         # A run must not mix live pages with stored ones, or whole output with incremental.
         modes = [f"--{mode}" for mode in _MODES if getattr(self.settings, mode)]
         choice = replace(choice, arguments={**choice.arguments, **dict.fromkeys(modes)})
-        with self._opened() as crawl, _stopping_on_signals(crawl) as caught:
+        with self._opened() as engine, _stopping_on_signals(engine) as caught:
+            scheduler = engine.scheduler
             if choice.resume:  # For a command that a user typed, an outage may be a wrong URL.
-                crawl.scheduler.run()
-            crawl.scheduler.patience = self.settings.max_defer
-            targets = [store.name for store in crawl.chain.stores]
-            if run := open_run(crawl.scheduler, choice, targets):
-                crawl.run = run
-                try:
-                    work(crawl)
-                except Exception:
-                    crawl.scheduler.patience = 0
-                    abandon_if_untouched(crawl.scheduler)
-                    raise
-            latest = crawl.scheduler.run()
-            assert latest is not None
-            result = Result(crawl.scheduler, latest)
-            result.seconds = time.monotonic() - began
-            if run is None:
+                scheduler.run()
+            scheduler.patience = self.settings.max_defer
+            targets = [store.name for store in engine.parts.chain.stores]
+            if (run := open_run(scheduler, choice, targets)) is None:
+                result = result_of(scheduler)
                 result.finished, result.problems = True, []
                 result.notes.append("The run was finished already; nothing was fetched.")
                 return result, None
-            for review in crawl.hooks.review:
-                review(crawl, result)
-            if result.finished and not result["failed"]:
-                for exporter in crawl.exporters:
-                    exporter.call(exporter.store.forget)
+            with engine.running(run):
+                try:
+                    work(engine)
+                except Exception:
+                    scheduler.patience = 0
+                    abandon_if_untouched(scheduler)
+                    raise
+                result = result_of(scheduler)
+                result.seconds = time.monotonic() - began
+                engine.review(result)
         return result, next(iter(caught), None)
 
     @contextmanager
-    def _opened(self) -> Iterator[Crawl]:
+    def _opened(self) -> Iterator[Engine]:
         settings, choice = self.settings, self._scheduler or self.settings.redis
         with ExitStack() as stack:
             if self._test:  # A trial must not touch, or be ended by, a real run's state.
                 state_dir = stack.enter_context(tempfile.TemporaryDirectory())
                 settings, choice = replace(settings, max_items=1, state_dir=state_dir), None
-            chain = Chain(self._steps, self._outputs)
+            parts = self._parts_for(settings)
             scheduler = choose_scheduler(choice, settings.state_dir).connect(self.spider_id)
             stack.enter_context(closing(scheduler))
-            crawl = Crawl(self.processor, settings, scheduler, chain, self._downloader, self._hooks)
-            crawl.first_item_only, crawl.use_proxy = self._test, self.use_proxy
-            stack.enter_context(crawl.checked())
-            self._crawl = crawl
-            stack.callback(setattr, self, "_crawl", None)
-            yield crawl
+            engine = Engine(parts, scheduler, self.spider_id)
+            stack.enter_context(engine.checked())
+            self._parts = parts
+            stack.callback(setattr, self, "_parts", None)
+            yield engine
+
+    def _parts_for(self, settings: Settings) -> Parts:
+        processor, downloader = self.processor, self._downloader or settings.downloader
+        return Parts(
+            processor,
+            settings,
+            Chain(self._steps, self._outputs),
+            Hooks(processor, [*processor.hooks, *self._hooks], feature_hooks(processor, settings)),
+            Downloaders(processor, downloader, stand_in_downloader(settings)),
+            use_proxy=self.use_proxy,
+            first_item_only=self._test,
+            callbacks=Callbacks(processor),
+            watchdog=Watchdog(settings),
+        )
 
 
 @contextmanager
-def _stopping_on_signals(crawl: Crawl) -> Iterator[list[int]]:
+def _stopping_on_signals(engine: Engine) -> Iterator[list[int]]:
     caught: list[int] = []
 
     def on_signal(number: int, _frame: object) -> None:
         caught.append(number)
-        crawl.stop_requests += 1
-        crawl.scheduler.patience = 0
-        if crawl.stop_requests > 2:  # Something does not yield. The leases make this safe too.
+        engine.parts.stop_requests += 1
+        engine.scheduler.patience = 0
+        if engine.parts.stop_requests > 2:  # Something does not yield. Leases make this safe too.
             raise KeyboardInterrupt
 
     with ExitStack() as stack:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fetchman2.catalog import load
+from fetchman2.catalog import PARTS, load
 from fetchman2.downloader.contract import Downloader
 from fetchman2.processor.base import BaseProcessor
 from fetchman2.settings import Settings
@@ -10,13 +10,13 @@ from fetchman2.settings import Settings
 
 def feature_hooks(processor: BaseProcessor, settings: Settings) -> list[Any]:
     """In the order that they are called: a run's health decides whether it is built upon."""
-    hooks = [load("fetchman2.health.monitor:Monitor")(processor)]
+    hooks = [load(PARTS["health"])(processor)]
     if settings.record:
-        hooks.append(load("fetchman2.archive.record:Recorder")(settings.record))
+        hooks.append(load(PARTS["record"])(settings.record))
     if settings.replay:
-        hooks.append(load("fetchman2.archive.replay:LackReport")())
+        hooks.append(load(PARTS["replay_report"])())
     if settings.incremental:
-        hooks.append(load("fetchman2.incremental.hook:Incremental")())
+        hooks.append(load(PARTS["incremental"])())
     return hooks
 
 
@@ -24,8 +24,8 @@ def stand_in_downloader(settings: Settings) -> Downloader | None:
     """The downloader that takes the place of the live site, if any does."""
     chosen: Downloader | None = None
     if settings.replay:
-        replaying = load("fetchman2.archive.replay:ReplayDownloader")
+        replaying = load(PARTS["replay"])
         chosen = replaying(settings.replay, settings.max_size)
     elif settings.common_crawl:
-        chosen = load("fetchman2.commoncrawl.captures:CapturesDownloader")()
+        chosen = load(PARTS["common_crawl"])()
     return chosen

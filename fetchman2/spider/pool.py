@@ -1,22 +1,21 @@
 """The greenlets that run tasks. Each takes the next as soon as it is free."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gevent
 from gevent.lock import Semaphore
 from gevent.queue import Queue
 
+from fetchman2.fetch.permit import HeldPermit
 from fetchman2.scheduler.contract import SUSPECT_DEATHS, Lease
+from fetchman2.spider.parts import Parts, Tools
 from fetchman2.spider.task import Task
 
-if TYPE_CHECKING:
-    from fetchman2.spider.worker import Worker
 
-
-class Pool:
-    def __init__(self, worker: "Worker", spawn: Callable[..., Any]) -> None:
-        self._worker = worker
+class TaskPool:
+    def __init__(self, parts: Parts, tools: Tools, spawn: Callable[..., Any]) -> None:
+        self._parts, self._tools = parts, tools
         self._spawn = spawn
         self._leases: Queue[Lease] = Queue()
         self._greenlets: list[Any] = []
@@ -28,27 +27,27 @@ class Pool:
 
     @property
     def room(self) -> int:
-        return 0 if self._suspects else self._worker.crawl.settings.concurrency - self.busy
+        return 0 if self._suspects else self._parts.settings.concurrency - self.busy
 
     def start(self, lease: Lease) -> None:
         self.busy += 1
         self._suspects += lease.deaths >= SUSPECT_DEATHS
         self._leases.put(lease)
-        if (
-            len(self._greenlets) < self.busy
-        ):  # They are kept, since a new one costs a tenth of a page.
+        # They are kept, since a new one costs a tenth of a page.
+        if len(self._greenlets) < self.busy:
             self._greenlets.append(self._spawn(self._serve))
 
     def _serve(self) -> None:
         for lease in self._leases:
-            task = Task(self._worker, lease)
+            task = Task(self._parts, self._tools, lease)
             unsafe = not task.request.safe_to_repeat
             self.unsafe += unsafe
             try:
-                if lease.deaths < SUSPECT_DEATHS:
-                    task.run(lease.permit)
-                else:
-                    self._run_alone(task)
+                with HeldPermit(self._tools.client, lease.permit) as permit:
+                    if lease.deaths < SUSPECT_DEATHS:
+                        task.run(permit)
+                    else:
+                        self._run_alone(task, permit)
             except gevent.GreenletExit:
                 self.cut_off_unsafe |= unsafe
                 raise
@@ -57,18 +56,18 @@ class Pool:
                 self.busy -= 1
             del task  # Or an idle greenlet would keep its last page in memory.
 
-    def _run_alone(self, task: Task) -> None:
+    def _run_alone(self, task: Task, permit: HeldPermit) -> None:
         """So that if the worker dies now, the scheduler knows whom to blame."""
-        link = self._worker.link
-        link.release(task.lease.permit, used=False)
+        client = self._tools.client
+        permit.give_back()
         with self._alone:
             while self.busy > self._suspects:
                 gevent.sleep(0.01)
-            permit = link.acquire(task.lease.permit.slot)
-            link.turn.alone = task.lease.id
-            link.sync()
+            permit.renew()
+            client.bookings.alone = task.lease.id
+            client.sync()
             task.run(permit)
-            link.turn.alone = 0
+            client.bookings.alone = 0
         self._suspects -= 1
 
     def kill(self) -> None:

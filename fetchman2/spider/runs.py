@@ -10,13 +10,25 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fetchman2.errors import SchedulerError, UsageError
-from fetchman2.packing import pack, unpack
-from fetchman2.scheduler.contract import KEPT, STATS, Batch, Change, Run, Scheduler
+from fetchman2.packing import pack
+from fetchman2.result import Result, counted
+from fetchman2.scheduler.contract import (
+    ANSWERS,
+    EXAMPLES,
+    PAST,
+    REFUSALS,
+    Batch,
+    Change,
+    Run,
+    Scheduler,
+    Terms,
+    read_counts,
+)
+from fetchman2.settings import Settings
 from fetchman2.web.request import digest
 
 log = logging.getLogger("fetchman2")
 
-PAST = KEPT + "runs"  # Earlier runs' ids; and under "", the stats of the last that finished.
 _NAME = re.compile(r"\w[\w.:+@-]{0,99}")
 
 
@@ -109,11 +121,32 @@ def _remember(scheduler: Scheduler, run: Run) -> None:
     scheduler.apply(Batch(changes=changes))
 
 
-def read_counts(scheduler: Scheduler, space: str = STATS) -> dict[str, int]:
-    return {key: count for key, value in sorted(scheduler.scan(space)) if (count := int(value))}
+def result_of(scheduler: Scheduler) -> Result:
+    run, overview = scheduler.run(), scheduler.overview()
+    assert run is not None
+    result = Result(read_counts(scheduler), run.id, finished=run.status == "finished")
+    if waiting := overview.waiting + overview.leased:
+        result["waiting"] = waiting
+    result.examples = {reason: url.decode() for reason, url in scheduler.scan(EXAMPLES)}
+    if result["fatal"]:
+        result.problems.append(f"The crawl is incomplete by {counted(result['fatal'], 'failure')}.")
+    if result["items_rejected"]:
+        result.problems.append(f"A store refused {result['items_rejected']:,} items.")
+    for host, refusals in read_counts(scheduler, REFUSALS).items():
+        answers = int(scheduler.get(ANSWERS, host) or 0)
+        # Refusals that retries overcame lost nothing.
+        if result["failed"] and refusals >= 3 and refusals * 2 > answers:
+            result.problems.append(f"{host} refused {refusals:,} of {answers:,} requests.")
+    return result
 
 
-def previous_stats(scheduler: Scheduler) -> tuple[str | None, dict[str, int]]:
-    """The id and the stats of the last run that finished before the current one."""
-    run_id, stats = unpack(stored) if (stored := scheduler.get(PAST, "")) else (None, {})
-    return run_id, stats
+def terms_of(settings: Settings) -> Terms:
+    limits = {"done": settings.max_pages, "items": settings.max_items}
+    return Terms(
+        lease=settings.lease,
+        host_delay=settings.host_delay,
+        host_concurrency=settings.host_concurrency,
+        limits={counter: limit for counter, limit in limits.items() if limit is not None},
+        revisit_after=settings.revisit_after,
+        stay_up=settings.stay_up,
+    )

@@ -2,36 +2,37 @@
 
 import logging
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, MutableMapping
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gevent import GreenletExit
 
 from fetchman2.errors import (
     Halt,
     HttpError,
+    Later,
     Refused,
     RequestError,
     Retry,
     SchedulerError,
     Skip,
 )
-from fetchman2.fetch.retries import may_pass, may_repeat, next_attempt
-from fetchman2.fetch.robots import Later
+from fetchman2.extension import Outcome
+from fetchman2.fetch.permit import HeldPermit
+from fetchman2.fetch.retries import judge_failure, next_attempt
 from fetchman2.packing import unpack
 from fetchman2.pipeline.contract import ItemKey
 from fetchman2.scheduler import failures
-from fetchman2.scheduler.contract import STATS, SUSPECT_DEATHS, Batch, Entry, Lease, Permit
+from fetchman2.scheduler.contract import STATS, SUSPECT_DEATHS, Batch, Entry, Lease
 from fetchman2.secrets import showable
+from fetchman2.spider.parts import Parts, Tools
 from fetchman2.spider.watchdog import Clocked
 from fetchman2.usercode import short_traceback
 from fetchman2.web.redirects import next_hop
 from fetchman2.web.request import Request, digest
 from fetchman2.web.response import Response
-
-if TYPE_CHECKING:
-    from fetchman2.spider.worker import Worker
+from fetchman2.web.trail import Trail
 
 log = logging.getLogger("fetchman2")
 current_task: ContextVar["Task | None"] = ContextVar("current_task", default=None)
@@ -43,79 +44,93 @@ _MANY_RESULTS = (list, tuple, set, Iterator)
 
 
 class Task(Clocked):
-    response: Response | None = None
-    keep_items = True  # A hook may turn this off, to run the callback for its links alone.
+    """Hooks see it as an `Attempt`."""
 
-    def __init__(self, worker: "Worker", lease: Lease) -> None:
-        self.worker = worker
-        self.crawl = worker.crawl
+    response: Response | None = None
+    keep_items = True
+    outcome = Outcome.DONE
+    reason = ""
+
+    def __init__(self, parts: Parts, tools: Tools, lease: Lease) -> None:
+        self._parts, self._tools = parts, tools
         self.lease = lease
         self.request = request = Request.from_bytes(lease.payload)
-        # Names the request within its run, however often it is attempted.
-        self.key = (request.nonce or request.fingerprint()).hex()
+        self.key = (request.trail.nonce or request.fingerprint()).hex()
+        self._below = Trail(request.trail.depth + 1)
         self._begin()
 
     def _begin(self) -> None:
         self.batch = Batch([self.lease.id])
-        self.children: list[Request] = []  # All that were yielded, repeats included.
-        self.items: list[Any] = []  # As they left the pipelines.
-        self.dropped: list[Any] = []  # As they were yielded.
+        self.children: list[Request] = []
+        self.items: list[Any] = []
+        self.dropped: list[Any] = []
         self._ordinal = 0
         self._mistake: Exception | None = None
         self._queued: list[str] = []
+        self._claimed: set[str] = set()
 
-    def run(self, permit: Permit) -> None:
+    @property
+    def counts(self) -> MutableMapping[tuple[str, str], int]:
+        return self.batch.counts
+
+    def run(self, permit: HeldPermit) -> None:
         """Whatever becomes of the request, its batch joins the next commit, whole."""
+        tools = self._tools
         current_task.set(self)
         try:
-            self._attempt(permit)
+            with permit:
+                self._attempt(permit)
         except Later as later:
-            self._requeue(later.delay)
+            self._requeue(later.delay, Outcome.POSTPONED)
         except Skip as skip:
-            self._count(f"skipped/{skip.reason}")
+            self._end(Outcome.SKIPPED, f"skipped/{skip.reason}", skip.reason)
         except (RequestError, Retry) as error:
             self._retry_or_fail(error)
         except _ENDS_THE_CRAWL:
             raise
         except BaseException as error:
             self._fail_in_code(error)
-        if self.request.emitted:
+        if self.request.trail.emitted:
             self._omit_stored_items()
-        for hook in self.crawl.hooks.after_task:
+        for hook in self._parts.hooks.after_task:
             hook(self)
-        self.worker.link.add(self.batch)
-        self.worker.admission.remember(self._queued)
-        self.worker.recent_items += self.items
+        tools.client.add(self.batch)
+        tools.admission.remember(self._queued)
+        if self._claimed:
+            tools.claims.remember(self._claimed)
+        tools.recent_items += self.items
         current_task.set(None)
 
-    def _attempt(self, permit: Permit) -> None:
-        crawl, request = self.crawl, self.request
-        if request.pushed:
-            self.worker.link.release(permit, used=False)
-            del request.pushed
-            request.__dict__.pop("nonce", None)
-            return self.follow(request, depth=0)
+    def _attempt(self, permit: HeldPermit) -> None:
+        parts, request = self._parts, self.request
+        if request.trail.pushed:
+            self.outcome = Outcome.POSTPONED
+            return self._queue(request, Trail(start=True))
         if self.lease.deaths:
-            self._refuse_if_lethal(permit)
-        self.response = response = self.worker.fetcher.send(request, permit)
+            self._refuse_if_lethal()
+        self.response = response = self._tools.fetcher.send(request, permit)
         status = response.status_code
-        if not 200 <= status < 300 and status not in crawl.processor.handle_statuses:
-            if hop := next_hop(request, response, crawl.settings.max_redirects):
-                return self._redirect(hop)
+        if not 200 <= status < 300 and status not in parts.processor.handle_statuses:
+            if hop := next_hop(request, response, parts.settings.max_redirects):
+                if request.is_required and not parts.processor.allows(hop):
+                    why = f"It redirects to {hop.url}, outside allowed_domains"
+                    raise Refused("out_of_scope", why)
+                self.redirect(hop)
+                return self._end(Outcome.REDIRECTED, "redirected")
             if request.allow_redirects or not 300 <= status < 400:
                 raise HttpError(response)
         name = str(request.callback or "process")
-        response.scan_plan = crawl.scan_plans[name]
+        response.scan_plan = parts.scan_plans[name]
         try:
-            self._call(crawl.callbacks.named(name), response)
+            self._call(parts.callbacks.named(name), response)
         except RequestError as error:  # From its own `self.fetch`, whose retries are spent.
             return self._fail_in_code(error)
-        self._count("done")
+        self.batch.counts[STATS, "done"] += 1
 
     def _call(self, callback: Callable[..., Any], *arguments: Any) -> None:
         """Run a callback or an errback, and take in what it yields or returns."""
-        is_repeat, children, repeats = self.worker.admission.is_repeat, self.children, 0
-        self.start_clock(self.crawl.watchdog)
+        is_repeat, children, repeats = self._tools.admission.is_repeat, self.children, 0
+        self.start_clock(self._parts.watchdog)
         try:
             results = callback(*arguments)
             if not isinstance(results, _MANY_RESULTS):
@@ -126,7 +141,7 @@ class Task(Clocked):
                     repeats += 1
                 elif result is not None:
                     self._take(result, results)
-                    if self.items and self.crawl.first_item_only:
+                    if self.items and self._parts.first_item_only:
                         break
         finally:
             self.stop_clock()
@@ -137,7 +152,7 @@ class Task(Clocked):
     def _take(self, result: Any, source: Any) -> None:
         try:
             if isinstance(result, Request):
-                self.follow(result)
+                self._queue(result, self._below)
             elif self.keep_items:
                 self._emit(result)
         except (Retry, Skip, Halt, SchedulerError):
@@ -147,103 +162,100 @@ class Task(Clocked):
                 error.add_note(f'Yielded at "{frame.f_code.co_filename}", line {frame.f_lineno}')
             self._mistake = self._mistake or error
 
-    def follow(self, child: Request, depth: int | None = None) -> None:
-        """Queue a request with this task's commit."""
+    def follow(self, request: Request) -> None:
+        if self._tools.admission.is_repeat(request):
+            self.children.append(request)
+            self.batch.counts[STATS, "duplicate"] += 1
+        else:
+            self._queue(request, self._below)
+
+    def redirect(self, hop: Request) -> None:
+        self._queue(hop, hop.trail)
+
+    def _queue(self, child: Request, trail: Trail) -> None:
         self.children.append(child)
-        needs_salt = not child.duplicate_remove or self.crawl.settings.revisit_after
-        salt = f"{self.key}:{len(self.children)}".encode() if needs_salt else b""
-        depth = self.request.depth + 1 if depth is None else depth
-        if self.worker.admission.admit(child, depth, salt, self.batch):
+        salt = f"{self.key}:{len(self.children)}"
+        if self._tools.admission.admit(child, trail, salt, self.batch):
             self._queued.append(child.url)
 
     def _emit(self, item: Any) -> None:
-        key = ItemKey(self.crawl.run_id, self.key, self._ordinal)
+        key, batch = ItemKey(self._tools.run_id, self.key, self._ordinal), self.batch
         self._ordinal += 1
-        if (cleaned := self.crawl.chain.run(item, key, self.batch)) is None:
+        if (cleaned := self._parts.chain.run(item, key, batch, self._is_claimed)) is None:
             self.dropped.append(item)
         else:
             self.items.append(cleaned)
+            if batch.unique_items:
+                self._claimed.add(batch.unique_items[-1][0])
+
+    def _is_claimed(self, key: str) -> bool:
+        return key in self._claimed or key in self._tools.claims
 
     def _omit_stored_items(self) -> None:
         """On a `retry`: leave out what the failed attempt stored, with the same key and content."""
-        before, records = set(self.request.emitted), self.batch.items
+        before, records = set(self.request.trail.emitted), self.batch.items
         self.batch.items = [record for record in records if digest(record) not in before]
         omitted = {unpack(record)[0] for record in records if digest(record) in before}
         self.batch.counts[STATS, "items"] -= len(omitted)
 
-    @property
-    def required(self) -> bool:
-        return self.request.start if self.request.required is None else self.request.required
+    def _end(self, outcome: Outcome, counter: str, reason: str = "") -> None:
+        self.outcome, self.reason = outcome, reason
+        self.batch.counts[STATS, counter] += 1
 
-    def _count(self, outcome: str) -> None:
-        self.batch.counts[STATS, outcome] += 1
-
-    def _redirect(self, hop: Request) -> None:
-        if self.required and not self.crawl.processor.allows(hop):
-            raise Refused("out_of_scope", f"It redirects to {hop.url}, outside allowed_domains")
-        self.follow(hop, self.request.depth)
-        self._count("redirected")
-
-    def _refuse_if_lethal(self, permit: Permit) -> None:
+    def _refuse_if_lethal(self) -> None:
         if self.lease.deaths >= FATAL_DEATHS:
-            refusal = Refused("killed_worker", "Workers died while it ran alone")
-        elif not self.request.safe_to_repeat:
-            refusal = Refused("maybe_sent", "A worker died holding it, so it may have arrived")
-        else:
-            return
-        self.worker.link.release(permit, used=False)
-        raise refusal
+            raise Refused("killed_worker", "Workers died while it ran alone")
+        if not self.request.safe_to_repeat:
+            raise Refused("maybe_sent", "A worker died holding it, so it may have arrived")
 
-    def _as_queued(self) -> Request:
-        """The request without a callback's changes, but with the attempts counted so far."""
-        request = Request.from_bytes(self.lease.payload)
-        request.attempts, request.free_attempts = self.request.attempts, self.request.free_attempts
-        return request
+    def as_queued(self) -> Request:
+        return Request.from_bytes(self.lease.payload)
 
-    def _requeue(self, delay: float) -> None:
-        request, slot = self._as_queued(), self.lease.permit.slot
+    def _requeue(self, delay: float, outcome: Outcome) -> None:
+        request, slot = self.as_queued(), self.lease.permit.slot
+        request.trail = self.request.trail  # It has the attempts counted so far.
         self._begin()
         entry = Entry(b"", slot, request.priority, request.to_bytes(), delay, front=True)
         self.batch.entries.append(entry)
+        self.outcome = outcome
+        self.batch.counts[STATS, "retried"] += outcome is Outcome.RETRIED
 
     def _retry_or_fail(self, error: RequestError | Retry) -> None:
         request = self.request
-        if (delay := next_attempt(request, error, self.crawl.settings)) is not None:
-            self._requeue(delay)
-            return self._count("retried")
+        if (delay := next_attempt(request, error, self._parts.settings)) is not None:
+            return self._requeue(delay, Outcome.RETRIED)
         self._begin()
-        kind, cause, fatal = _judge(request, error)
+        kind, cause, fatal = judge_failure(request, error)
         if request.errback is not None:
             try:
-                self._call(self.crawl.callbacks.named(str(request.errback)), request, error)
+                self._call(self._parts.callbacks.named(str(request.errback)), request, error)
             except Retry as again:
-                if (delay := next_attempt(request, again, self.crawl.settings)) is not None:
-                    self._requeue(delay)
-                    return self._count("retried")
+                if (delay := next_attempt(request, again, self._parts.settings)) is not None:
+                    return self._requeue(delay, Outcome.RETRIED)
             except _ENDS_THE_CRAWL:
                 raise
             except BaseException as mistake:
                 return self._fail_in_code(mistake)
-        if kind == "robots" and not self.required:
-            self.worker.admission.exemplify(kind, request.url, self.batch)
-            return self._count(kind)
-        if fatal := fatal or self.required:
-            self.crawl.report_failure(kind, f"{request!r} failed: {showable(cause)}")
+        if kind == "robots" and not request.is_required:
+            self._tools.admission.exemplify(kind, request.url, self.batch)
+            return self._end(Outcome.SKIPPED, kind, kind)
+        if fatal := fatal or request.is_required:
+            self._parts.failure_log.write(kind, f"{request!r} failed: {showable(cause)}")
         self._fail(kind, cause, fatal)
 
     def _fail_in_code(self, error: BaseException) -> None:
         """What the callback yielded before its error is kept, and not repeated on a retry."""
         trace = short_traceback(error)
-        self.crawl.report_failure("callback", f"Error while handling {self.request!r}\n{trace}")
+        self._parts.failure_log.write("callback", f"Error while handling {self.request!r}\n{trace}")
         self._fail("callback", f"{type(error).__name__}: {error}", True, trace)
 
     def _fail(self, kind: str, cause: str, fatal: bool, trace: str = "") -> None:
-        request, response = Request.from_bytes(self.lease.payload), self.response
-        request.attempts = request.free_attempts = 0
-        request.emitted = tuple({*request.emitted, *map(digest, self.batch.items)})
+        request, response = self.as_queued(), self.response
+        emitted = tuple({*request.trail.emitted, *map(digest, self.batch.items)})
+        request.trail = request.trail._replace(attempts=0, free_attempts=0, emitted=emitted)
         failure = failures.Failure(
             request.method, showable(request.url), kind, showable(cause[:2000]),
-            fatal, self.worker.link.now(), self.lease.permit.slot, request.to_bytes(), trace,
+            fatal, self._tools.client.now(), self.lease.permit.slot, request.to_bytes(), trace,
         )  # fmt: skip
         if response is not None:
             limit = failures.MAX_SAVED_PAGE if response.ok else failures.MAX_SAVED_ERROR_PAGE
@@ -253,22 +265,9 @@ class Task(Clocked):
                 compressed_page=zlib.compress(response.content[:limit], 1),
             )
         failure.record(self.key, self.batch)
+        self.outcome, self.reason, self._failure = Outcome.FAILED, kind, failure
 
-
-def _judge(request: Request, error: RequestError | Retry) -> tuple[str, str, bool]:
-    """A final failure's kind and cause, and whether it makes the run incomplete."""
-    if may_pass(error) and not may_repeat(request, error):
-        hint = "It may have been acted on; if repeating it is safe, pass idempotent=True"
-        return "maybe_sent", f"{error}. {hint}", True
-    if may_pass(error):
-        return "retries", f"{error} ({request.attempts + request.free_attempts + 1} attempts)", True
-    if isinstance(error, HttpError):
-        unhandled_login = error.status_code in (401, 407) and request.errback is None
-        return f"http_{error.status_code}", str(error), unhandled_login or error.status_code >= 500
-    if isinstance(error, Refused):
-        return (
-            error.reason,
-            str(error),
-            error.reason in ("host_down", "killed_worker", "maybe_sent"),
-        )
-    return "download", str(error), True
+    def excuse(self, reason: str) -> None:
+        if self.outcome is Outcome.FAILED:
+            self._failure.erase(self.key, self.batch)
+            self._end(Outcome.SKIPPED, f"skipped/{reason}", reason)

@@ -3,26 +3,26 @@
 import os
 import socket
 import time
-from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gevent
 from gevent.event import Event
 
 from fetchman2.errors import Halt, SchedulerError, StoreUnavailable
 from fetchman2.fetch.fetcher import Fetcher
-from fetchman2.scheduler.client import Link
-from fetchman2.scheduler.contract import Grant, Scheduler, export_role
+from fetchman2.pipeline.claims import Claims
+from fetchman2.scheduler.client import SchedulerClient
+from fetchman2.scheduler.contract import Grant, Run, Scheduler, export_role
+from fetchman2.sharing import current_crawl
 from fetchman2.spider.admission import Admission
-from fetchman2.spider.pool import Pool
-from fetchman2.spider.sampler import RECENT_ITEMS, sample
+from fetchman2.spider.parts import Parts, Tools
+from fetchman2.spider.pool import TaskPool
+from fetchman2.spider.runs import terms_of
+from fetchman2.spider.sampler import sample
 from fetchman2.spider.seeder import seed
 from fetchman2.stores.exporter import Exporter
-
-if TYPE_CHECKING:
-    from fetchman2.spider.crawl import Crawl
 
 QUICKEST_POLL, SLOWEST_POLL = 0.005, 0.25
 STOP_GRACE = 2.0  # Seconds for requests in hand to finish, before they go back to the queue.
@@ -31,54 +31,60 @@ STOP_GRACE = 2.0  # Seconds for requests in hand to finish, before they go back 
 class Worker:
     """One membership of the fleet. If its lease lapses, all of it is dropped for a new one."""
 
-    def __init__(self, crawl: "Crawl") -> None:
-        self.crawl = crawl
-        self.link = Link(crawl.scheduler, crawl.chain.flush)
-        self.admission = Admission(crawl)
-        self.fetcher = Fetcher(crawl, self.link)
-        self._pool = Pool(self, self._spawn)
+    def __init__(
+        self, parts: Parts, scheduler: Scheduler, exporters: list[Exporter], run: Run
+    ) -> None:
+        processor, settings = parts.processor, parts.settings
+        self._parts, self._run = parts, run
+        self._client = client = SchedulerClient(scheduler, parts.chain.flush)
+        fetcher = Fetcher(
+            processor, settings, client, parts.downloaders, parts.hooks, parts.watchdog.stalled,
+            parts.use_proxy,
+        )  # fmt: skip
+        admission = Admission(processor, settings, parts.downloaders.slot_for)
+        self.tools = Tools(run.id, client, fetcher, admission, Claims(scheduler))
+        self._pool = TaskPool(parts, self.tools, self._spawn)
         self._error: BaseException | None = None
         self._poll = QUICKEST_POLL
-        self._export_due = {exporter: Event() for exporter in crawl.exporters}
+        self._export_due = {exporter: Event() for exporter in exporters}
         self._sealed_at: dict[Exporter, int] = {}
         self._stopping = False
-        self.recent_items: deque[Any] = deque(maxlen=RECENT_ITEMS)
 
-    def run(self) -> None:
+    def run(self, spider_id: str) -> None:
         """Returns when the run is finished or stopped. Raises Lapsed, or what ended the crawl."""
-        crawl, link = self.crawl, self.link
-        if not crawl.scheduler.join(link.worker, crawl.run.generation, crawl.settings.terms()):
-            raise SchedulerError(f"Run {crawl.run_id} has been replaced by a newer one.")
+        parts, client, scheduler = self._parts, self._client, self._client.scheduler
+        if not scheduler.join(client.worker, self._run.generation, terms_of(parts.settings)):
+            raise SchedulerError(f"Run {self._run.id} has been replaced by a newer one.")
         helpers: list[Any] = []
         try:
-            with crawl.watchdog.watching(crawl.scheduler, crawl.spider_id, link.worker):
-                _release_dead_neighbours(crawl.scheduler)
-                if link.exchange(0).status == "finished":
+            with parts.watchdog.watching(scheduler, spider_id, client.worker):
+                _release_dead_neighbours(scheduler)
+                if client.exchange(0).status == "finished":
                     return
-                exporters = [self._spawn(self._export, exporter) for exporter in crawl.exporters]
+                exporters = [self._spawn(self._export, exporter) for exporter in self._export_due]
                 helpers += [
-                    seeder := self._spawn(seed, self),
-                    self._spawn(sample, self),
+                    seeder := self._spawn(seed, parts, self.tools),
+                    self._spawn(sample, client, self.tools.recent_items),
                     *exporters,
                 ]
                 self._work()
-                if link.grant.status != "finished":
+                if client.grant.status != "finished":
                     seeder.kill()
                     self._wind_down(exporters)
         finally:
             gevent.killall(helpers, timeout=5)
             self._pool.kill()
-            patience, crawl.scheduler.patience = crawl.scheduler.patience, 0
+            patience, scheduler.patience = scheduler.patience, 0
             with suppress(SchedulerError):  # Then its lease runs out instead.
-                crawl.scheduler.leave(link.worker, died=self._pool.cut_off_unsafe or link.broken)
-            crawl.scheduler.patience = patience
+                scheduler.leave(client.worker, died=self._pool.cut_off_unsafe or client.broken)
+            scheduler.patience = patience
         if self._error is not None:
             raise self._error
 
     def _work(self) -> None:
-        link, pool = self.link, self._pool
-        while not (self.crawl.stop_requests or self._error):
-            grant = link.exchange(pool.room)
+        client, pool = self._client, self._pool
+        while not (self._parts.stop_requests or self._error):
+            grant = client.exchange(pool.room)
             if grant.leases:
                 for lease in grant.leases:
                     pool.start(lease)
@@ -89,56 +95,56 @@ class Worker:
 
     def _wait(self, grant: Grant) -> None:
         """Until there is something to say, a delay ends, or others may have queued something."""
-        link = self.link
+        client = self._client
         self._poll = QUICKEST_POLL if grant.leases else min(self._poll * 1.5, SLOWEST_POLL)
-        timeout = min(self._poll, 0.01) if link.is_acquiring else self._poll
-        if not self._pool.room and not link.is_acquiring:
+        timeout = min(self._poll, 0.01) if client.is_acquiring else self._poll
+        if not self._pool.room and not client.is_acquiring:
             timeout = SLOWEST_POLL
         elif grant.wake_at and grant.status == "running":
-            timeout = min(timeout, max(grant.wake_at - link.now(), 0.002))
-        if link.wake.is_set():
+            timeout = min(timeout, max(grant.wake_at - client.now(), 0.002))
+        if client.wake.is_set():
             gevent.sleep(0)
-        elif link.wake.wait(timeout):
+        elif client.wake.wait(timeout):
             self._poll = QUICKEST_POLL
         if not self._pool.room:
             gevent.sleep(0)  # Tasks that are ready to run may end, and spare us an exchange.
 
     def _wind_down(self, exporters: list[Any]) -> None:
         """Let what is in hand finish, commit it, and leave the outputs whole."""
-        crawl, link, pool = self.crawl, self.link, self._pool
+        parts, client, pool = self._parts, self._client, self._pool
         if isinstance(self._error, Halt):
-            crawl.scheduler.set_status("stopped")
+            client.scheduler.set_status("stopped")
         began = time.monotonic()
 
         def is_patient(seconds: float) -> bool:
-            return crawl.stop_requests < 2 and time.monotonic() - began < seconds
+            return parts.stop_requests < 2 and time.monotonic() - began < seconds
 
-        while pool.busy and is_patient(crawl.settings.timeout if pool.unsafe else STOP_GRACE):
-            link.exchange(0)
-            link.wake.wait(0.01)
+        while pool.busy and is_patient(parts.settings.timeout if pool.unsafe else STOP_GRACE):
+            client.exchange(0)
+            client.wake.wait(0.01)
         pool.kill()
-        link.exchange(0)
+        client.exchange(0)
         self._stopping = True
         for exporter, due in self._export_due.items():
             exporter.patience = 0
             due.set()
-        while not all(greenlet.dead for greenlet in exporters) and crawl.stop_requests < 2:
+        while not all(greenlet.dead for greenlet in exporters) and parts.stop_requests < 2:
             gevent.joinall(exporters, timeout=0.05)
-            link.exchange(0)
+            client.exchange(0)
 
     def _export(self, exporter: Exporter) -> None:
-        crawl, link, due = self.crawl, self.link, self._export_due[exporter]
+        client, due = self._client, self._export_due[exporter]
         role = export_role(exporter.target)
-        while not link.hold(role, SLOWEST_POLL):
+        while not client.hold(role, SLOWEST_POLL):
             # On a stop the holder leaves soon, and then our last items are ours to write.
-            if self._stopping and not link.hold(role, 2 * STOP_GRACE):
+            if self._stopping and not client.hold(role, 2 * STOP_GRACE):
                 return
-        while link.grant.status != "finished":
+        while client.grant.status != "finished":
             due.clear()
             is_last = self._stopping
             try:
-                seal = is_last or link.grant.drained
-                exporter.export(crawl.scheduler, link.worker, crawl.run_id, seal=seal)
+                seal = is_last or client.grant.drained
+                exporter.export(client.scheduler, client.worker, self._run.id, seal=seal)
             except StoreUnavailable:
                 if not self._stopping:
                     raise
@@ -147,7 +153,7 @@ class Worker:
                 return
             if seal:
                 self._sealed_at[exporter] = exporter.position
-                link.wake.set()
+                client.wake.set()
             due.wait()
 
     def _prompt_exporters(self, grant: Grant) -> None:
@@ -159,14 +165,17 @@ class Worker:
     def _spawn(self, function: Callable[..., None], *arguments: Any) -> Any:
         """A greenlet whose error ends the crawl, cleanly."""
 
+        crawl = current_crawl.get()
+
         def guarded() -> None:
+            current_crawl.set(crawl)  # A new greenlet has a context of its own.
             try:
                 function(*arguments)
             except gevent.GreenletExit:
                 raise
             except BaseException as error:
                 self._error = self._error or error
-                self.link.wake.set()
+                self._client.wake.set()
 
         return gevent.spawn(guarded)
 

@@ -2,23 +2,29 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 import gevent
+from gevent.lock import Semaphore
 from gevent.threadpool import ThreadPool
 
 from fetchman2.errors import FetchmanError, StoreError, StoreUnavailable
 from fetchman2.packing import unpack
-from fetchman2.pipeline.chain import reject
 from fetchman2.scheduler.contract import STATS, Batch, Delivery, Scheduler
+from fetchman2.scheduler.failures import reject
 from fetchman2.secrets import redact
+from fetchman2.sharing import closed_by_last_user
 from fetchman2.stores.contract import Record, Store
 from fetchman2.stores.journal import in_thread
 
 log = logging.getLogger("fetchman2")
 T = TypeVar("T")
 BATCH_SIZE = 1000
+# Two crawls may share a store, and its methods must not run in two threads at once.
+_turns: WeakValueDictionary[int, Semaphore] = WeakValueDictionary()
 
 
 class Exporter:
@@ -28,6 +34,7 @@ class Exporter:
         self.position = 0
         self.patience = patience  # Seconds to wait for a store that is down.
         self._thread = ThreadPool(1) if store.blocking else None
+        self._turn = _turns.setdefault(id(store), Semaphore())
         self._due_at = 0.0
 
     def is_due(self, outbox_end: int) -> bool:
@@ -99,19 +106,24 @@ class Exporter:
         try:
             if self._thread is None:
                 return method(*arguments)
-            return in_thread(method, *arguments, pool=self._thread)
+            with self._turn:
+                return in_thread(method, *arguments, pool=self._thread)
         except FetchmanError:
             raise
         except Exception as error:
             cause = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
             raise StoreError(f"Cannot write {self.store.name}: {redact(cause)}") from error
 
-    def close(self) -> None:
-        try:
-            self.call(self.store.close)
-        finally:
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        with ExitStack() as stack:
             if self._thread is not None:
-                self._thread.kill()
+                stack.callback(self._thread.kill)
+            stack.enter_context(
+                closed_by_last_user(self.store, lambda: self.call(self.store.close))
+            )
+            self.call(self.store.open)
+            yield
 
 
 def _is_finished(scheduler: Scheduler) -> bool:

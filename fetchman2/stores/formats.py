@@ -13,8 +13,6 @@ from typing import IO, Any, cast
 
 import msgspec
 
-from fetchman2.packing import pack_item, unpack
-from fetchman2.pipeline.contract import ItemPipeline
 from fetchman2.stores.contract import Record, Store, Written
 from fetchman2.stores.journal import Items, JournalStore, SpooledStore
 from fetchman2.stores.refusals import convert_each
@@ -101,13 +99,3 @@ class StdoutStore(Store):
             sys.stdout.write(output.decode())
         sys.stdout.flush()
         return Written(rejected=rejected)
-
-
-class ConsolePipeline(ItemPipeline):
-    """Prints each item as a line of JSON, and passes it on."""
-
-    def process_item(self, item: Any) -> None:
-        print(to_json(unpack(pack_item(item))).decode())
-
-    def flush(self) -> None:
-        sys.stdout.flush()

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 
-from fetchman2.catalog import load
+from fetchman2.catalog import DATABASE_OF_SCHEME, FILE_OF_ENDING, PARTS, load
 from fetchman2.errors import UsageError
 from fetchman2.secrets import redact
 from fetchman2.stores.contract import Store
@@ -11,25 +11,7 @@ from fetchman2.stores.formats import StdoutStore
 
 Target = Store | str | os.PathLike[str]
 
-FILE_OF_ENDING = {
-    f"{ending}{zipped}": f"fetchman2.stores.formats:{store}"
-    for ending, store in {
-        ".jsonl": "JsonLinesStore",
-        ".json": "JsonStore",
-        ".csv": "CsvStore",
-    }.items()
-    for zipped in ("", ".gz")
-} | {".parquet": "fetchman2.stores.parquet:ParquetStore"}
 SQLITE_ENDINGS = (".db", ".sqlite", ".sqlite3")
-DATABASE_OF_SCHEME = {
-    scheme: f"fetchman2.stores.{store}"
-    for store, schemes in {
-        "sql:SqlStore": ["sqlite", "postgresql", "postgres", "mysql", "mariadb"],
-        "mongo:MongoStore": ["mongodb"],
-        "redis:RedisStore": ["redis", "rediss"],
-    }.items()
-    for scheme in schemes
-}
 
 
 def store_for(target: Target, *, table: str = "items", key: Sequence[str] = ()) -> Store:
@@ -46,7 +28,7 @@ def store_for(target: Target, *, table: str = "items", key: Sequence[str] = ()) 
     elif not is_url:
         store = file_store_for(text)
     elif scheme == "s3":
-        store = load("fetchman2.stores.s3:S3Store")(text)
+        store = load(PARTS["s3"])(text)
     elif path := DATABASE_OF_SCHEME.get(scheme.partition("+")[0]):
         store = load(path)(text, table, key)
     else:

@@ -4,21 +4,20 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from hashlib import blake2b
+from itertools import compress
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import urlencode
 
 import msgspec
 
-from fetchman2.errors import UsageError
+from fetchman2.errors import UsageError, did_you_mean
 from fetchman2.packing import pack, unpack
-from fetchman2.secrets import redact
+from fetchman2.secrets import is_secret, redact
 from fetchman2.web import urls
 from fetchman2.web.filenames import destination
 from fetchman2.web.headers import Headers, is_token
 from fetchman2.web.rendering import checked_render
-
-if TYPE_CHECKING:
-    from fetchman2.web.sink import Sink
+from fetchman2.web.trail import Trail
 
 Callback = Callable[..., Any] | str
 Fields = Mapping[str, Any] | Iterable[tuple[str, Any]]
@@ -26,9 +25,11 @@ Fields = Mapping[str, Any] | Iterable[tuple[str, Any]]
 MAX_PRIORITY = 10**12
 IDEMPOTENT_METHODS = frozenset({"GET", "HEAD", "OPTIONS", "PUT", "DELETE", "TRACE"})
 # A request with none of these is identified by its URL alone.
-IDENTITY_FIELDS = frozenset(
+_IDENTITY_FIELDS = frozenset(
     {"method", "body", "headers", "session", "render", "save_to", "key", "duplicate_remove"}
 )
+_CONTAINERS = ("headers", "cookies", "meta")
+_TRAIL_FIELDS = frozenset(Trail._fields)
 
 
 def digest(*parts: bytes) -> bytes:
@@ -62,22 +63,7 @@ class Request:
     save_to: str | None = None
     allow_partial: bool = False
 
-    # Set by the engine.
-    depth: int = 0
-    start: bool = False  # The user named this URL, so its host is trusted.
-    pushed: bool = False  # It came from outside the fleet, and has yet to be admitted.
-    probe: bool = False  # Only asks whether a page that is no longer linked still exists.
-    chain: tuple[str, ...] = ()  # The URLs that redirected here, first to last.
-    attempts: int = 0
-    free_attempts: int = 0
-    nonce: bytes = b""  # Tells apart requests of one identity that are all to be fetched.
-    emitted: tuple[bytes, ...] = ()  # Digests of the items that a failed attempt has stored.
-
-    # Set on the copy that a downloader gets.
-    ca_file: str | None = None
-    may_be_private: bool = False
-    of_login: bool = False  # Made by the processor's login, so its whole body is secret.
-    sink: "Sink | None" = None  # Where the body of a request with `save_to` may be streamed.
+    trail: Trail = Trail()
 
     # Made on first use.
     headers: Headers
@@ -165,7 +151,7 @@ class Request:
     if not TYPE_CHECKING:
 
         def __getattr__(self, name):
-            if name not in ("headers", "cookies", "meta"):
+            if name not in _CONTAINERS:
                 raise AttributeError(f"A Request has no attribute {name!r}.")
             return self.__dict__.setdefault(name, Headers() if name == "headers" else {})
 
@@ -185,23 +171,99 @@ class Request:
     def safe_to_repeat(self) -> bool:
         return self.method in IDEMPOTENT_METHODS if self.idempotent is None else self.idempotent
 
+    @property
+    def is_required(self) -> bool:
+        """Whether the run is incomplete without it, whatever the reason."""
+        trail = self.trail
+        return trail.start or trail.from_start if self.required is None else self.required
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether its URL is its whole identity."""
+        return _IDENTITY_FIELDS.isdisjoint(self.__dict__)
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether it is nothing but a URL."""
+        return len(self.__dict__) == 1
+
+    @property
+    def has_credentials(self) -> bool:
+        own = self.__dict__
+        return bool(self.auth or self.proxy or own.get("cookies")) or any(
+            map(is_secret, own.get("headers", ()))
+        )
+
+    @property
+    def first_url(self) -> str:
+        """The URL that was asked for, before any redirect."""
+        return chain[0] if (chain := self.trail.chain) else self.url
+
+    def given(self, name: str) -> Any:
+        """Its `headers`, `cookies` or `meta`, or None. Reading the attribute would make them."""
+        return self.__dict__.get(name)
+
     def replace(self, **changes: Any) -> Self:
-        """A copy with these attributes changed. A new `url` must be in normal form."""
+        """A new request like this one. It takes the constructor's arguments, and `body`.
+
+        Credentials do not follow it to another origin, unless they are given again.
+        """
+        twin = self.with_trail(None)
+        if not changes:
+            return twin
+        for name in changes.keys() - _REPLACEABLE:
+            hint = did_you_mean(name, list(_REPLACEABLE))
+            raise UsageError(f"A Request has no field {name!r} to replace. {hint}")
+        if "body" in changes:
+            body = changes.pop("body")
+            twin.body = body.encode() if isinstance(body, str) else body
+        parsed = Request(**{"url": self.url, "render": self.render} | changes)
+        twin.move_to(parsed.url)
+        names = changes.keys() - {"url", "params", "data", "json"}
+        if parsed.auth:
+            names.add("auth")
+        if has_new_body := not changes.keys().isdisjoint(("data", "json")):
+            names |= {"body", "method"} if self.method == "GET" else {"body"}
+        twin.reset(*names)
+        twin.__dict__.update({name: v for name, v in parsed.__dict__.items() if name in names})
+        if has_new_body and (media_type := parsed.headers.get("Content-Type")):
+            twin.headers["Content-Type"] = media_type
+        return twin
+
+    def with_trail(self, trail: Trail | None) -> Self:
+        """A copy, for the engine, that differs only in its trail."""
         twin = object.__new__(type(self))
-        fields = twin.__dict__
-        fields.update(self.__dict__)
-        for name in ("headers", "cookies", "meta"):
+        twin.__dict__ = fields = self.__dict__.copy()
+        for name in _CONTAINERS:
             if name in fields:
                 fields[name] = fields[name].copy()
-        fields.update(changes)
+        if trail is not None:
+            fields["trail"] = trail
+        elif "trail" in fields:
+            del fields["trail"]
         return twin
+
+    def move_to(self, url: str) -> None:
+        """Take a URL in normal form. Credentials stay behind with their origin."""
+        is_live = urls.DeadLink not in (type(url), type(self.url))
+        if not (is_live and urls.origin_of(url) == urls.origin_of(self.url)):
+            self.reset("auth", "cookies")
+            if "headers" in self.__dict__:
+                self.headers = self.headers.without_credentials()
+                self.headers.pop("Host", None)
+        self.url = url
+
+    def reset(self, *names: str) -> None:
+        """Give these fields their defaults again."""
+        for name in names:
+            self.__dict__.pop(name, None)
 
     def fingerprint(self) -> bytes:
         """Equal for requests that ask for the same thing."""
         if self.key is not None:
             return digest(b"key", self.key.encode())
         url = urls.canonical(self.url).encode()
-        if IDENTITY_FIELDS.isdisjoint(self.__dict__):
+        if self.is_plain:
             return digest(url)
         details = (
             b"" if self.method == "GET" else self.method.encode(),
@@ -222,6 +284,8 @@ class Request:
     def to_bytes(self) -> bytes:
         """The stored form. Callbacks must be names by now."""
         fields = self.__dict__.copy()
+        if (trail := fields.pop("trail", None)) is not None:
+            fields.update(compress(zip(Trail._fields, trail, strict=False), trail))
         if headers := fields.pop("headers", None):
             fields["headers"] = [list(pair) for pair in headers.pairs()]
         try:
@@ -233,12 +297,17 @@ class Request:
     def from_bytes(cls, stored: bytes) -> Self:
         request = object.__new__(cls)
         request.__dict__ = fields = unpack(stored)
+        if marks := _TRAIL_FIELDS.intersection(fields):
+            request.trail = Trail(**{name: fields.pop(name) for name in marks})
         if "headers" in fields:
             request.headers = Headers(fields["headers"])
         return request
 
     def __repr__(self) -> str:
         return f"<{self.method} {redact(self.url)}>"
+
+
+_REPLACEABLE = Request.__annotations__.keys() - {"trail"} | {"data", "json", "params"}
 
 
 def _form_encoded(fields: Fields) -> str:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from frostwork import encoding as encodings
 
-from fetchman2.catalog import load
+from fetchman2.catalog import PARTS, load
 from fetchman2.errors import HttpError, Refused
 from fetchman2.secrets import redact
 from fetchman2.web import urls
@@ -145,7 +145,7 @@ class Response:
 
     def extract(self) -> Any:
         """The page's main content: see `fetchman2.content.extract`."""
-        return load("fetchman2.content:extract")(self.text, self.url)
+        return load(PARTS["main_text"])(self.text, self.url)
 
     def _find_bases(self) -> tuple[str, str, str]:
         """The page's base URL, its folder and its root. Pages that share one share cached links."""

@@ -12,7 +12,7 @@ from support.services import wait_until
 from support.site import Reply, links, redirect
 from warcio import ArchiveIterator
 
-from fetchman2 import BaseProcessor, Request, SpiderCore, UsageError
+from fetchman2 import BaseProcessor, Outgoing, Request, SpiderCore, UsageError
 from fetchman2.archive.record import Recorder
 from fetchman2.archive.scrub import scrub_request
 from fetchman2.testing import replay, saved_response
@@ -116,7 +116,7 @@ NAMES = st.sampled_from(["q", "page", "password", "token", "api_key"])
 @given(st.dictionaries(NAMES, st.text(max_size=8)), st.sampled_from(["params", "data", "json"]))
 def test_scrubbing_is_done_after_once_and_leaves_other_fields_alone(fields, place):
     def scrubbed(values):
-        return scrub_request(Request("http://a.test/", **{place: values}))
+        return scrub_request(Outgoing.of(Request("http://a.test/", **{place: values})))
 
     once = scrubbed(fields)
     assert scrub_request(once).fingerprint() == once.fingerprint()

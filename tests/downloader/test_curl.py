@@ -7,7 +7,7 @@ from random import Random
 import gevent
 from support.odd import outcomes, raw
 
-from fetchman2 import Request
+from fetchman2 import Outgoing, Request
 from fetchman2.downloader.curl import CurlDownloader
 
 
@@ -17,7 +17,7 @@ def test_answers_and_headers_stay_with_their_requests_while_others_are_abandoned
 
     def fetch(number, patience):
         headers = {"X-Own": str(number)} if number % 3 else None
-        request = Request(f"{site.url}{number}", headers=headers).replace(may_be_private=True)
+        request = Outgoing.of(Request(f"{site.url}{number}", headers=headers), may_be_private=True)
         with gevent.Timeout(patience, False):
             answered[number] = downloader.download(request).text
             return

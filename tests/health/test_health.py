@@ -38,7 +38,7 @@ def stock(site, priced, books=4):
 
 def report(spider_id="shop"):
     with Fleet(choose_scheduler(Settings.gather({}).redis, ".fetchman2"), spider_id) as fleet:
-        return health_report(fleet.scheduler)
+        return health_report(fleet.scheduler, fleet.scheduler.run())
 
 
 def test_rates_and_hits_stand_beside_the_previous_runs(site, both_schedulers):

@@ -117,7 +117,7 @@ def test_a_retried_page_is_no_duplicate_of_itself_and_each_run_starts_afresh(sit
     class Twice(Json):
         def process(self, response):
             yield from response.json()
-            if not response.request.attempts:
+            if not response.request.trail.attempts:
                 raise Retry
 
     site.default = '[{"a": 1, "b": 2}, {"b": 2, "a": 1}]'

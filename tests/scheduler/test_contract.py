@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 from support.services import wait_until
 
-from fetchman2.scheduler.contract import STATS, Batch, Change, Entry, Pace, Run, Terms, Turn
+from fetchman2.scheduler.contract import STATS, Batch, Bookings, Change, Entry, Pace, Run, Terms
 from fetchman2.web.request import digest
 
 
@@ -25,7 +25,7 @@ class Member:
 
     def exchange(self, want=0, batch=None, **turn):
         number = next(self.numbers)
-        return self.scheduler.exchange(self.name, number, batch or Batch(), Turn(want, **turn))
+        return self.scheduler.exchange(self.name, number, batch or Batch(), Bookings(want, **turn))
 
     def add(self, *entries, want=0, **turn):
         return self.exchange(want, Batch(entries=list(entries)), **turn)
@@ -72,14 +72,14 @@ def test_a_renewed_lease_is_never_reaped(scheduler):
 def test_an_exchange_repeated_after_a_cut_connection_counts_once(scheduler):
     Member(scheduler, "a")
     batch = Batch(entries=[entry("1"), entry("2")], items=[b"item"], counts={(STATS, "n"): 1})
-    first, second = (scheduler.exchange("a", 1, batch, Turn(1)) for _ in range(2))
+    first, second = (scheduler.exchange("a", 1, batch, Bookings(1)) for _ in range(2))
     assert first == second
     assert (scheduler.get(STATS, "n"), scheduler.overview().leased) == (b"1", 1)
 
 
 def test_an_exchange_after_a_lost_one_is_refused(scheduler):
     Member(scheduler, "a")
-    assert scheduler.exchange("a", 2, Batch(), Turn()) is None
+    assert scheduler.exchange("a", 2, Batch(), Bookings()) is None
 
 
 def test_a_double_acknowledgement_does_not_end_the_run_early_or_never(scheduler):
@@ -144,7 +144,7 @@ def test_a_waiting_slot_blocks_no_other_and_slots_take_turns(scheduler):
 def test_an_unused_turn_is_refunded(scheduler):
     member = Member(scheduler, "a", host_delay=60)
     permit = member.add(entry("1", "h"), entry("2", "h"), want=2).leases[0].permit
-    assert names(member.exchange(1, releases={"h": 1}, refunds=[("h", permit.turn)])) == ["2"]
+    assert names(member.exchange(1, releases={"h": 1}, refunds=[("h", permit.next_at)])) == ["2"]
 
 
 def test_acquire_is_not_starved_by_a_full_queue(scheduler):

@@ -7,7 +7,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
-from fetchman2.scheduler.contract import STATS, Batch, Entry, Pace, Run, Terms, Turn
+from fetchman2.scheduler.contract import STATS, Batch, Bookings, Entry, Pace, Run, Terms
 from fetchman2.web.request import digest
 
 LIMIT, SLOTS, OUTBOX_LIMIT = 2, ["a", "b", "c"], 6
@@ -66,7 +66,7 @@ class Contract(RuleBasedStateMachine):
             self.duplicates += number in self.seen
             self.queues[slot] += [] if number in self.seen else [(payload, priority)]
             self.seen.add(number)
-        turn = Turn(want, dict(Counter(slot for _, slot, _, _ in finished)))
+        turn = Bookings(want, dict(Counter(slot for _, slot, _, _ in finished)))
         turn.claim = ["export/0"] if claim else []
         self.numbers[seat] += 1
 
@@ -102,7 +102,7 @@ class Contract(RuleBasedStateMachine):
         name, number = self.names[seat], self.numbers[seat]
         self.scheduler.leave(name, died=died)
         late = Batch([lease for lease, *_ in self.held[seat]], items=[b"late"])
-        assert self.scheduler.exchange(name, number + 1, late, Turn(1)) is None
+        assert self.scheduler.exchange(name, number + 1, late, Bookings(1)) is None
         for _, slot, payload, priority in reversed(self.held[seat]):
             self.queues[slot].insert(0, (payload, priority))
         self.exporter = None if self.exporter == seat else self.exporter

@@ -1,0 +1,17 @@
+"""The engine's own record of a request. Only seeding, push, redirects and retries pass one on."""
+
+from typing import NamedTuple
+
+
+class Trail(NamedTuple):
+    depth: int = 0
+    start: bool = False  # The user named this URL, so its host is trusted.
+    chain: tuple[str, ...] = ()  # The URLs that redirected here, first to last.
+    from_start: bool = False  # The first of those was a start request.
+    again: bool = False  # The chain needs this answer, even if its URL has been seen.
+    pushed: bool = False  # It came from outside the fleet, and has yet to be admitted.
+    probe: bool = False  # Only asks whether a page that is no longer linked still exists.
+    attempts: int = 0
+    free_attempts: int = 0
+    nonce: bytes = b""  # Tells apart requests of one identity that are all to be fetched.
+    emitted: tuple[bytes, ...] = ()  # Digests of the items that a failed attempt has stored.
