@@ -58,6 +58,7 @@ from .stores.parquet import ParquetStore as ParquetStore
 from .stores.redis import RedisStore as RedisStore
 from .stores.s3 import S3Store as S3Store
 from .stores.sql import SqlStore as SqlStore
+from .traps.guard import TrapGuard as TrapGuard
 from .web.filenames import file_name_for as file_name_for
 from .web.outgoing import Outgoing as Outgoing
 from .web.request import Request as Request
