@@ -1,6 +1,8 @@
 """Which values an SQL column takes unchanged. Databases round and convert without a word."""
 
+import json
 import math
+import re
 import reprlib
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -157,8 +159,22 @@ class Column:
         return None if value.microsecond % 10 ** (6 - self._fraction_digits()) else value
 
 
+class PreciseJson(str):
+    """JSON with numbers that MySQL's parser may read as their neighbours (its bug 116160)."""
+
+
 class MysqlColumn(Column):
     takes_infinity = False
+    _LONG_NUMBER = re.compile(r"[\d.]{16}|\de")
+
+    def _json(self, value: Any) -> Any:
+        text = super()._json(value)
+        # MariaDB's JSON is text, and stays as it is written.
+        if not (text and isinstance(self.sql_type, sa.JSON) and self._LONG_NUMBER.search(text)):
+            return text
+        integers: list[str] = []
+        json.loads(text, parse_int=integers.append)
+        return PreciseJson(text) if all(-(2**63) <= int(n) < 2**64 for n in integers) else None
 
     def _datetime(self, value: Any) -> Any:
         if type(value) is not datetime:

@@ -1,5 +1,6 @@
 """All that differs between SQLite, PostgreSQL and MySQL, apart from what their columns take."""
 
+import json
 import os
 import sqlite3
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from fetchman2.errors import StoreError, UsageError
-from fetchman2.stores.columns import Column, MysqlColumn, SqliteColumn
+from fetchman2.stores.columns import Column, MysqlColumn, PreciseJson, SqliteColumn
 from fetchman2.stores.journal import require_writable_folder
 
 TYPES = {  # For a new column of each kind: SQLite's, PostgreSQL's and MySQL's.
@@ -154,7 +155,7 @@ class Mysql(Dialect):
     }
     _BAD_ROWS = {
         *(1048, 1062, 1364, 1452, 1586, 1644, 3819, 4025),  # A constraint or a trigger.
-        *(1118, 1264, 1265, 1292, 1366, 1406, 1906, 3105, 3140, 3157),  # A value.
+        *(1118, 1264, 1265, 1292, 1366, 1406, 1436, 1906, 3105, 3140, 3157),  # A value.
     }
 
     def engine(self, url: sa.URL) -> sa.Engine:
@@ -201,10 +202,29 @@ class Mysql(Dialect):
         if "limit" not in connection.info:
             connection.info["limit"] = connection.scalar(sa.text("SELECT @@max_allowed_packet"))
         cursor: Any = connection.connection.cursor()
-        whole = cursor.mogrify(statement, values)
+        if PreciseJson in map(type, values):
+            whole = statement % tuple(_mysql_literal(cursor, value) for value in values)
+        else:
+            whole = cursor.mogrify(statement, values)
         if len(whole.encode(errors="surrogateescape")) + 16 > connection.info["limit"]:
             raise ValueError(f"it exceeds max_allowed_packet ({connection.info['limit']:,} bytes)")
         return connection.exec_driver_sql(whole, execution_options={"no_parameters": True}).rowcount
+
+
+def _mysql_literal(cursor: Any, value: Any) -> str:
+    """SQL's own floats are read exactly, so JSON with long ones is put together from its parts."""
+
+    def quoted(plain: Any) -> str:
+        return str(cursor.mogrify("%s", [plain]))
+
+    def built(part: Any) -> str:
+        if isinstance(part, dict):
+            return f"JSON_OBJECT({', '.join(f'{quoted(k)}, {built(v)}' for k, v in part.items())})"
+        if isinstance(part, list):
+            return f"JSON_ARRAY({', '.join(map(built, part))})"
+        return f"CAST({quoted(part if isinstance(part, float) else json.dumps(part))} AS JSON)"
+
+    return built(json.loads(value)) if type(value) is PreciseJson else quoted(value)
 
 
 DIALECTS: dict[str, Dialect] = {

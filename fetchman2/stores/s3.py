@@ -166,7 +166,9 @@ class S3Store(Store):
         return sorted(key for key in keys if key[-1].isdigit())
 
     def _made_from(self) -> str:
-        return str(self._head(self._key).get("Metadata", {}).get(MADE_FROM, ""))
+        # The names are headers, and MinIO and others capitalise them.
+        metadata = self._head(self._key).get("Metadata", {})
+        return next((value for name, value in metadata.items() if name.lower() == MADE_FROM), "")
 
     def _head(self, key: str) -> dict[str, Any]:
         try:

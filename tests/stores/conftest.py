@@ -1,5 +1,12 @@
 import pytest
-from support.databases import MariaDbServer, MongoServer, PostgresServer, S3Server, query
+from support.databases import (
+    MariaDbServer,
+    MongoServer,
+    MysqlServer,
+    PostgresServer,
+    S3Server,
+    query,
+)
 
 
 def server_fixture(kind, name, *hurry):
@@ -17,6 +24,7 @@ postgres = server_fixture(PostgresServer, "postgres", "-c", "fsync=off")
 mariadb = server_fixture(
     MariaDbServer, "mariadb", "--debug-no-sync", "--innodb-flush-method=nosync"
 )
+mysql = server_fixture(MysqlServer, "mysql", "--innodb-flush-method=nosync", "--skip-log-bin")
 mongo = server_fixture(MongoServer, "mongo")
 s3_server = server_fixture(S3Server, "s3_server")
 
@@ -44,7 +52,7 @@ def new_target(request, tmp_path):
             drop = f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)"
             request.addfinalizer(lambda: query(server.admin_url, drop))
             return url
-        if kind in ("mariadb", "mongo"):
+        if kind in ("mariadb", "mysql", "mongo"):
             return request.getfixturevalue(kind).new_database()
         return f"items.{kind}"
 

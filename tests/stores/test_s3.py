@@ -1,5 +1,8 @@
+from http.client import HTTPConnection
+
 import pytest
 from support.outputs import read, step, write
+from support.site import Reply
 
 from fetchman2 import StoreError
 from fetchman2.stores.targets import store_for
@@ -41,6 +44,23 @@ def test_an_earlier_object_is_moved_aside(s3, bucket, url, outputs):
     write(url, [{"v": "a"}])
     write(url, [{"v": "b"}])
     assert outputs() == [["a"], ["b"], ["mine"]]
+
+
+def test_a_server_that_capitalises_metadata_gets_each_run_once(s3, site, url, outputs, monkeypatch):
+    def as_minio(hit):
+        connection = HTTPConnection("127.0.0.1", s3.port)
+        connection.request(hit.method, hit.path, hit.body, dict(hit.headers))
+        with connection.getresponse() as answer:
+            headers = {name.title(): value for name, value in answer.getheaders()}
+            length = int(headers.pop("Content-Length", 0))
+            body = b"-" * length if hit.method == "HEAD" else answer.read()
+        return Reply(body, answer.status, headers)
+
+    site.default = as_minio
+    monkeypatch.setenv("AWS_ENDPOINT_URL", site.origin)
+    for value in "abc":
+        write(url, [{"v": value}])
+    assert outputs() == [["a"], ["b"], ["c"]]
 
 
 def test_what_a_killed_run_collected_survives_a_restart(url, outputs):

@@ -97,6 +97,25 @@ class MariaDbServer(SqlServer):
         self.command += ["--character-set-server=latin1", "--sql-mode="]
 
 
+class MysqlServer(SqlServer):
+    """MySQL 8 as it comes, whose default login needs RSA. `url` is a user's with a password."""
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.url = f"mysql://user:secret@127.0.0.1:{self.port}"
+        self.admin_url = f"mysql://root@127.0.0.1:{self.port}/mysql"
+        # Debian's MariaDB also answers to `mysqld`, but has no ibd2sdi.
+        mysqld = Path(program("ibd2sdi")).with_name("mysqld")
+        options = ["--no-defaults", f"--datadir={self.folder.resolve() / 'data'}"]
+        options += ["--innodb-redo-log-capacity=8M", *(["--user=root"] if IS_ROOT else [])]
+        users = self.folder.resolve() / "users.sql"
+        users.write_text("CREATE USER user IDENTIFIED BY 'secret';\nGRANT ALL ON *.* TO user;\n")
+        create = [mysqld, *options, "--initialize-insecure", f"--init-file={users}"]
+        subprocess.run(create, check=True, capture_output=True)
+        self.command = [mysqld, *options, "--bind-address=127.0.0.1", f"--port={self.port}"]
+        self.command += ["--socket=socket", "--mysqlx=OFF", "--performance-schema=OFF"]
+
+
 class MongoServer(DatabaseServer):
     def __init__(self, folder):
         super().__init__(folder)
