@@ -1,0 +1,72 @@
+"""Every extra connects to its real server, with each dependency at its lowest allowed version."""
+
+import os
+import subprocess
+import tomllib
+from pathlib import Path
+
+import pytest
+from support.crawling import write_spider
+from support.databases import MongoServer, MysqlServer, PostgresServer, S3Server
+from support.outputs import read
+from support.services import python_environment
+
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
+ROOT = Path(__file__).parents[2]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+EXTRAS = {name: needs for name, needs in PROJECT["optional-dependencies"].items() if name != "all"}
+DATABASES = {"mysql": MysqlServer, "postgres": PostgresServer, "mongo": MongoServer}
+DOWNLOADERS = ["browser", "impersonate"]
+
+
+@pytest.fixture(scope="module")
+def oldest():
+    """Runs `fetchman2 ...` in an environment of the lowest versions."""
+    needs = PROJECT["dependencies"] + [need for needs in EXTRAS.values() for need in needs]
+    python = python_environment("floors", ["--resolution=lowest-direct", *needs]) / "python"
+
+    def run(*arguments):
+        command = [python, "-m", "fetchman2", *arguments]
+        variables = os.environ | {"PYTHONPATH": str(ROOT)}
+        done = subprocess.run(command, env=variables, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+
+    return run
+
+
+@pytest.fixture
+def crawl_to(oldest, site):
+    def run(target, *options):
+        oldest("run", write_spider(), "-a", f"url={site.tree(2)}", "-o", target, *options)
+        return sorted(item["n"] for item in read(target))
+
+    return run
+
+
+def test_no_extra_is_left_out():
+    assert set(EXTRAS) == {*DATABASES, *DOWNLOADERS, "aws", "parquet"}
+
+
+@pytest.mark.parametrize("extra", DATABASES)
+def test_databases(crawl_to, tmp_path, extra):
+    with DATABASES[extra](tmp_path / extra) as server:
+        assert crawl_to(server.new_database()) == [0, 1]
+
+
+@pytest.mark.parametrize("extra", DOWNLOADERS)
+def test_downloaders(crawl_to, extra):
+    assert crawl_to("items.jsonl", "-s", f"downloader={extra}") == [0, 1]
+
+
+def test_parquet_on_s3(crawl_to, tmp_path, monkeypatch):
+    with S3Server(tmp_path / "s3") as server:
+        for name, value in server.environment.items():
+            monkeypatch.setenv(name, value)
+        assert crawl_to(f"s3://{server.new_bucket()}/items.parquet") == [0, 1]
+
+
+def test_a_job_on_rq_and_redis(oldest, site, redis_url):
+    arguments = "-a", f"url={site.tree(2)}", "-o", "items.jsonl", "--redis", redis_url
+    oldest("submit", write_spider(), *arguments)
+    oldest("worker", "--burst", "--redis", redis_url)
+    assert sorted(item["n"] for item in read("items.jsonl")) == [0, 1]
