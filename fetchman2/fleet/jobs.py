@@ -5,11 +5,15 @@ greenlets, so a crawl never runs inside it.
 """
 
 import json
+import logging
 import os
 import re
 import subprocess
 import sys
 import tempfile
+import threading
+import time
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from pathlib import Path
@@ -18,15 +22,19 @@ from typing import Any
 
 from croniter import croniter
 from dateutil.tz import tzlocal
-from redis import Redis
+from redis import Redis, RedisError, exceptions
 from rq import Queue, Retry, Worker, get_current_job
+from rq.exceptions import StopRequested
 from rq.job import JobStatus
+from rq.scheduler import RQScheduler
 from rq.serializers import JSONSerializer
 
 from fetchman2.errors import FetchmanError, UsageError
 from fetchman2.fleet.supervisor import HELPER_DONE, HELPER_FAILED, Errand
 from fetchman2.secrets import MASK, is_secret, redact
 from fetchman2.web.request import digest
+
+log = logging.getLogger("fetchman2")
 
 SCHEDULES = "fetchman2:schedules"  # Spider id: its schedule. A firing that differs is outdated.
 REDIS_VARIABLE = "FETCHMAN2_REDIS"  # How the URL travels, since a payload must hold no password.
@@ -35,6 +43,7 @@ _PLAIN_OPTIONS = re.compile(
     r"(?i)[?&](?:(?:ssl_?)?key|auth(?:source|mechanism)|target_session_attrs)=[^&]*"
 )
 _ALIVE = (JobStatus.QUEUED, JobStatus.STARTED, JobStatus.SCHEDULED)
+_OUTAGES = (exceptions.ConnectionError, exceptions.TimeoutError, exceptions.ReadOnlyError)
 
 
 class _Placeholders(Template):
@@ -152,11 +161,15 @@ def fire(fields: dict[str, Any], spider_id: str) -> None:
     """The job of one firing. It books the next one first, so a failure cannot end the schedule."""
     job = get_current_job()
     assert job is not None
-    current: Any = job.connection.hget(SCHEDULES, spider_id)
-    if current is not None and json.loads(current) == fields:
-        queue, submission = queue_on(job.connection, job.origin), Submission(**fields)
-        _schedule_next(queue, spider_id, submission)
-        _launch(queue, submission)
+    queue, submission = queue_on(job.connection, job.origin), Submission(**fields)
+    while True:
+        with suppress(*_OUTAGES):  # Each step is safe to repeat.
+            current: Any = job.connection.hget(SCHEDULES, spider_id)
+            if current is not None and json.loads(current) == fields:
+                _schedule_next(queue, spider_id, submission)
+                _launch(queue, submission)
+            return
+        time.sleep(1)
 
 
 def work_on(fields: dict[str, Any], run_id: str) -> None:
@@ -169,10 +182,59 @@ def work_on(fields: dict[str, Any], run_id: str) -> None:
 
 
 class _Worker(Worker):
+    max_connection_wait_time = 5.0
+    is_asked_to_stop = False
+
+    def __init__(self, queue: Queue) -> None:
+        # The job of a worker that has died is queued again only by the others' maintenance.
+        super().__init__(
+            [queue], connection=queue.connection, serializer=JSONSerializer,
+            maintenance_interval=15, worker_ttl=30,
+        )  # fmt: skip
+
+    def handle_warm_shutdown_request(self) -> None:
+        _Worker.is_asked_to_stop = True
+        super().handle_warm_shutdown_request()  # type: ignore[no-untyped-call]
+
+    def maintain_heartbeats(self, *arguments: Any, **options: Any) -> None:
+        with suppress(*_OUTAGES):  # The crawl waits out an outage, so its worker must too.
+            super().maintain_heartbeats(*arguments, **options)
+
     def unsubscribe(self) -> None:
-        """Left to the process's exit: waiting for the listening thread can take a minute."""
+        """Without waiting for the listening thread, which can take a minute."""
+        if self.pubsub_thread:
+            threading.Thread(target=self.pubsub_thread.stop, daemon=True).start()
+
+
+def _queue_due_firings(queue: Queue) -> None:
+    """Every worker does this, and takes rq's lock only for the moment when something is due.
+
+    rq's own scheduler runs in one worker, dies with Redis, and is replaced many minutes later.
+    """
+    scheduler: Any = RQScheduler(
+        [queue], queue.connection, logging_level=logging.WARNING, serializer=JSONSerializer
+    )
+    while True:
+        with suppress(RedisError):
+            if queue.scheduled_job_registry.get_jobs_to_schedule() and scheduler.acquire_locks():
+                scheduler.enqueue_scheduled_jobs()
+                scheduler.release_locks()
+        time.sleep(1)
 
 
 def work(queue: Queue, *, burst: bool) -> None:
-    worker = _Worker([queue], connection=queue.connection, serializer=JSONSerializer)
-    worker.work(burst=burst, with_scheduler=True)
+    worker = _Worker(queue)  # It sets the connection's timeout, which the scheduler copies.
+    if burst:
+        worker.work(burst=True, with_scheduler=True)
+        return
+    threading.Thread(target=_queue_due_firings, args=(queue,), daemon=True).start()
+    # rq's worker waits out an outage only while it is idle. Otherwise it quits.
+    with suppress(StopRequested):
+        while not worker.is_asked_to_stop:
+            try:
+                worker.work()
+            except _OUTAGES as error:
+                log.warning("Waiting for Redis: %s", error)
+            if not worker.is_asked_to_stop:
+                time.sleep(2)
+                worker = _Worker(queue)

@@ -1,13 +1,16 @@
 """`submit` and `worker`, on a real rq."""
 
 import json
+import os
+import signal
+import subprocess
 import threading
 from pathlib import Path
 
 import pytest
 import redis
 from support.crawling import TREE_SPIDER, fetchman2, read_jsonl, write_spider
-from support.services import wait_until
+from support.services import RedisServer, wait_until
 
 from fetchman2.fleet.jobs import queue_on
 
@@ -63,6 +66,45 @@ def test_firings_repeat_never_overlap_and_can_be_cancelled(site, queue, launch):
     for worker in workers:
         worker.terminate()
     assert [worker.wait() for worker in workers] == [0, 0]
+
+
+@pytest.mark.parametrize("is_busy", [False, True])
+def test_firings_go_on_after_redis_restarts(site, launch, tmp_path, is_busy):
+    released, url = threading.Event(), site.tree(1)
+    site.pages["/0"] = lambda hit: released.wait(150) and "<h1>0</h1>"
+    with RedisServer(tmp_path / "redis", "--appendonly", "yes") as server:
+        worker = launch("worker", "--redis", server.url)
+        wait_until(lambda: "Listening" in worker.log())
+        options = "-a", f"url={url}", "-s", "timeout=150", "--redis", server.url
+        submit = "submit", write_spider(), *options, "--cron", "* * * * * */2"
+        if is_busy:
+            fetchman2(*submit)
+            wait_until(lambda: site.paths)
+        server.stop()
+        if is_busy:  # Its job ends while Redis is away, so nothing can be recorded.
+            [horse] = map(int, subprocess.check_output(["pgrep", "-P", str(worker.pid)]).split())
+            os.killpg(horse, signal.SIGKILL)
+        wait_until(lambda: "retrying in 2" in worker.log() or "Waiting for Redis" in worker.log())
+        server.start()
+        released.set()
+        if not is_busy:
+            fetchman2(*submit)
+        fired = worker.log().count("Job OK (fire-")
+        wait_until(lambda: worker.log().count("Job OK (fire-") > fired + 1, "two firings")
+        worker.terminate()
+        assert worker.wait() == 0
+
+
+def test_another_worker_fires_once_the_first_is_killed(site, queue, launch):
+    workers = []
+    for _ in range(2):
+        workers.append(launch("worker"))
+        wait_until(lambda: "Listening" in workers[-1].log())
+    workers[0].kill()
+    fetchman2("submit", write_spider(), "-a", f"url={site.tree(1)}", "--cron", "* * * * * */2")
+    wait_until(lambda: site.paths, "a firing")
+    workers[1].terminate()
+    assert workers[1].wait() == 0
 
 
 @pytest.mark.parametrize(
