@@ -82,6 +82,7 @@ def cc(verbosity: int, aws_profile: str | None) -> None:
 @click.option("--aggregator", type=click.Choice(["gateway", "cluster", "athena"]),
               default="gateway", help="The index server, its files, or Athena.")  # fmt: skip
 @click.option("--s3_bucket", metavar="NAME", help="Keep and reuse Athena's results here.")
+@click.option("--workgroup", metavar="NAME", help="Run Athena's queries in this workgroup.")
 @click.option("--where", metavar="SQL", help="A further condition for Athena.")
 @click.option("--unique_urls", is_flag=True, help="Only the first capture found of each URL.")
 @click.option("--encoding", metavar="NAME", help="html: decode every page with this.")
@@ -102,10 +103,10 @@ def download(out: str, urls: tuple[str, ...], mode: str, **given: Any) -> None:
 def _index(given: dict[str, Any]) -> Index:
     if given["aggregator"] == "athena":
         athena = load("fetchman2.commoncrawl.athena:AthenaIndex")
-        index: Index = athena(given["s3_bucket"], given["where"])
+        index: Index = athena(given["s3_bucket"], given["where"], given["workgroup"])
         return index
-    if given["s3_bucket"] or given["where"]:
-        raise UsageError("--s3_bucket and --where go only with --aggregator athena.")
+    if given["s3_bucket"] or given["where"] or given["workgroup"]:
+        raise UsageError("--s3_bucket, --workgroup and --where go only with --aggregator athena.")
     is_cluster = given["aggregator"] == "cluster"
     return ClusterIndex(given["download_method"]) if is_cluster else CdxIndex()
 
@@ -115,8 +116,8 @@ def _index(given: dict[str, Any]) -> Index:
 @click.argument("out")
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
 @_MODE
-@click.option("--url", metavar="URL", help="html: the pages' URL, if not the one they name.")
-@click.option("--date", metavar="DATE", help="html: when they were captured, if not now.")
+@click.option("--url", metavar="URL", help="html: the pages' URL, if not the one they came from.")
+@click.option("--date", metavar="DATE", help="html: when they were captured, if not as downloaded.")
 @_shared_options
 def extract(config: str, out: str, files: tuple[str, ...], mode: str, **given: Any) -> None:
     """Run extractors over captures, and write JSON Lines to the folder OUT.

@@ -11,6 +11,7 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
 from fetchman2.commoncrawl.aws import aws_session
+from fetchman2.commoncrawl.cluster import ClusterIndex
 from fetchman2.commoncrawl.query import SUBSETS, Hit, Index, Search, crawl_id
 from fetchman2.commoncrawl.records import DomainRecord
 from fetchman2.errors import DownloadError, UsageError
@@ -22,6 +23,8 @@ log = logging.getLogger("fetchman2")
 
 DATABASE = "fetchman2"
 MAX_PARAMETER = 1024
+FIRST_CRAWL = "CC-MAIN-2013-20"  # Of those that the Parquet index has.
+NO_STATUS = -1  # In the crawls before CC-MAIN-2015-14, whose indexes have none.
 COLUMNS = {
     "STRING": "url_surtkey url url_host_name url_host_tld url_host_2nd_last_part "
     "url_host_3rd_last_part url_host_4th_last_part url_host_5th_last_part url_host_registry_suffix "
@@ -44,26 +47,36 @@ class AthenaIndex(Index):
     """A cursor is (the query's id, the token of its next page of results).
 
     Results go to `bucket`, and are reused from there for a week. Without one, the run makes a
-    bucket of its own and deletes it at the end. `where` is a further SQL condition on `cc`.
+    bucket of its own and deletes it at the end, unless a `workgroup` is named: that has a place
+    for them. `where` is a further SQL condition on `cc`.
     """
 
     scopes_at_once = 100
 
-    def __init__(self, bucket: str | None = None, where: str | None = None) -> None:
+    def __init__(
+        self, bucket: str | None = None, where: str | None = None, workgroup: str | None = None
+    ) -> None:
         self.bucket = bucket and bucket.removeprefix("s3://").rstrip("/")
         if self.bucket and not re.fullmatch(r"[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]", self.bucket):
             raise UsageError(f"{bucket!r} is not the name of a bucket.")
-        self.where = where
+        if workgroup is not None and not re.fullmatch(r"[a-zA-Z0-9._-]{1,128}", workgroup):
+            raise UsageError(f"{workgroup!r} is not the name of a workgroup.")
+        self.where, self.workgroup = where, workgroup
+        self._makes_bucket = not (self.bucket or workgroup)
         self._session = aws_session()
+        self._cluster = ClusterIndex("s3")
 
     def __repr__(self) -> str:
-        return f"AthenaIndex({self.bucket!r}, {self.where!r})"
+        workgroup = f", {self.workgroup!r}" if self.workgroup else ""
+        return f"AthenaIndex({self.bucket!r}, {self.where!r}{workgroup})"
 
     @cached_property
     def _athena(self) -> Any:
         return self._session.client("athena", config=Config(retries={"mode": "standard"}))
 
     def page(self, crawl: Crawl, search: Search, cursor: Any) -> tuple[list[Hit], Any]:
+        if crawl_id(search.crawl) < FIRST_CRAWL:
+            return self._page_of_early_crawl(crawl, search, cursor)
         try:
             if cursor is None:  # The id is committed first, so a resumed run does not pay twice.
                 return [], (self._begin(crawl, search), None)
@@ -78,25 +91,33 @@ class AthenaIndex(Index):
         hits = [_hit(*row) for row in rows if row[0] != SELECTED[0]]
         return hits, (query_id, answer["NextToken"]) if answer.get("NextToken") else None
 
+    def _page_of_early_crawl(
+        self, crawl: Crawl, search: Search, cursor: Any
+    ) -> tuple[list[Hit], Any]:
+        """From cluster.idx. Here a cursor is (a scope's number, ClusterIndex's cursor)."""
+        if self.where:
+            raise UsageError(
+                f"Athena's index begins at {FIRST_CRAWL}, so --where cannot be applied to "
+                f"{crawl_id(search.crawl)}. Leave that crawl out, as --since 2013-01-01 does."
+            )
+        number, position = cursor or (0, None)
+        one = search._replace(scopes=[search.scopes[number]])
+        hits, position = self._cluster.page(crawl, one, position)
+        number += position is None
+        return hits, (number, position) if number < len(search.scopes) else None
+
     def _begin(self, crawl: Crawl, search: Search) -> str:
         location = f"{crawl.settings.cc_s3_url.rstrip('/')}/cc-index/table/cc-main/warc/"
         # Named after its location, so that a table left for another mirror is never used.
         table = f"{DATABASE}.ccindex_{digest(location.encode()).hex()[:8]}"
         sql, parameters = select(table, search, self.where)
-        bucket = self.bucket or _own_bucket(crawl)
-        s3 = self._session.client("s3")
-        try:
-            s3.head_bucket(Bucket=bucket)
-        except s3.exceptions.ClientError as error:
-            if error.response["Error"]["Code"] != "404":
-                raise
-            s3.create_bucket(Bucket=bucket)
+        place: dict[str, Any] = {"WorkGroup": self.workgroup} if self.workgroup else {}
+        if bucket := _own_bucket(crawl) if self._makes_bucket else self.bucket:
+            self._make_if_absent(bucket)
+            place["ResultConfiguration"] = {"OutputLocation": f"s3://{bucket}/fetchman2/"}
 
         def start(statement: str, **options: Any) -> str:
-            output = {"OutputLocation": f"s3://{bucket}/fetchman2/"}
-            started = self._athena.start_query_execution(
-                QueryString=statement, ResultConfiguration=output, **options
-            )
+            started = self._athena.start_query_execution(QueryString=statement, **place, **options)
             return str(started["QueryExecutionId"])
 
         for statement in definitions(table, location, crawl_id(search.crawl)):
@@ -107,6 +128,15 @@ class AthenaIndex(Index):
             ExecutionParameters=[_literal(parameter) for parameter in parameters],
             ResultReuseConfiguration={"ResultReuseByAgeConfiguration": reuse},
         )
+
+    def _make_if_absent(self, bucket: str) -> None:
+        s3 = self._session.client("s3")
+        try:
+            s3.head_bucket(Bucket=bucket)
+        except s3.exceptions.ClientError as error:
+            if error.response["Error"]["Code"] != "404":
+                raise
+            s3.create_bucket(Bucket=bucket)
 
     def _await_results(self, crawl: Crawl, search: Search, query_id: str) -> str:
         try:
@@ -135,7 +165,7 @@ class AthenaIndex(Index):
 
     def review(self, crawl: Crawl, result: Result) -> None:
         result.notes.append(f"Athena scanned {result[_SCANNED]:,} bytes in all.")
-        if self.bucket:
+        if not self._makes_bucket:
             return
         bucket = self._session.resource("s3").Bucket(_own_bucket(crawl))
         try:
@@ -184,7 +214,7 @@ def select(table: str, search: Search, where: str | None) -> tuple[str, list[str
     parameters = [crawl_id(search.crawl), *search.subsets]
     parameters += [key for scope in search.scopes for key in (scope.start, scope.end)]
     if search.only_200:
-        conditions.append("fetch_status = 200")
+        conditions.append(f"fetch_status IN (200, {NO_STATUS})")
     for operator, moment in ((">=", query.since), ("<=", query.to)):
         if moment:
             conditions.append(f"fetch_time {operator} CAST(? AS TIMESTAMP)")
@@ -211,6 +241,5 @@ def _literal(text: str) -> str:
 def _hit(status: str, filename: str, url: str, offset: str, length: str, *rest: Any) -> Hit:
     sha1, charset, time = rest
     moment = datetime.fromisoformat(time)
-    return Hit(
-        int(status), DomainRecord(filename, url, int(offset), int(length), sha1, charset, moment)
-    )
+    record = DomainRecord(filename, url, int(offset), int(length), sha1, charset, moment)
+    return Hit(200 if int(status) == NO_STATUS else int(status), record)

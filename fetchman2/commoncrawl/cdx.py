@@ -23,8 +23,8 @@ class CdxIndex(Index):
             answer = ask_index(crawl, api, **asked, showNumPages="true")
             pages = int(msgspec.json.decode(answer)["pages"]) if answer else 0
             return [], (0, pages) if pages else None
+        # No filter on the status: it would drop all rows before CC-MAIN-2015-14, which have none.
         filters = {"from": _digits(query.since), "to": _digits(query.to)}
-        filters["filter"] = "status:200" if search.only_200 else None
         answer = ask_index(crawl, api, **asked, **filters, page=cursor[0])
         rows = msgspec.json.Decoder().decode_lines(answer)
         return [Hit.from_cdx(row, row["timestamp"]) for row in rows], self.skip(cursor)

@@ -6,7 +6,10 @@ import os
 import re
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +23,13 @@ from fetchman2.stores.refusals import convert_each
 
 log = logging.getLogger("fetchman2")
 _to_json = msgspec.json.Encoder(order="sorted").encode
+ORIGINS = ".origins"  # Beside saved pages: a line of JSON for each, with its URL and time.
+
+
+class Origin(msgspec.Struct):
+    file: str
+    url: str | None = None
+    timestamp: datetime | None = None
 
 
 class _Folder(JournalStore):
@@ -83,19 +93,20 @@ class _Folder(JournalStore):
     def write(self, records: list[Record], checkpoint: bytes) -> Written:
         encoded, rejected = convert_each(records, lambda record: self.encode(record.item))
         number, count, size, layout = unpack(checkpoint)
-        start = 0
+        start, begun = 0, []
         while share := encoded[start : start + self._items_per_file - count]:
             path = self._path_of(number, share[0][0].item)
             path.parent.mkdir(exist_ok=True)
-            with path.open("ab") as file:
-                file.truncate(size)
-                size += file.write(b"".join(item for _, item in share))
-                file.flush()
-                os.fsync(file.fileno())  # The outbox forgets these items next.
+            size += _append(path, b"".join(item for _, item in share), after=size)
+            begun.append((path, share[0][0].item))
             start, count = start + len(share), count + len(share)
             if count == self._items_per_file:
                 number, count, size = number + 1, 0, 0
+        self.note_origins(begun)
         return Written(pack([number, count, size, layout]), rejected)
+
+    def note_origins(self, written: list[tuple[Path, dict[str, Any]]]) -> None:
+        """Keep what the files' contents do not tell."""
 
     def _path_of(self, number: int, item: dict[str, Any]) -> Path:
         folder = self.path
@@ -131,7 +142,7 @@ class JsonLinesFolder(_Folder):
 class PageFolder(_Folder):
     """One file for each item of SavePages, named after its URL."""
 
-    own_files = re.compile(r"directory_\d+|\d+_https?:.*")
+    own_files = re.compile(rf"directory_\d+|\d+_https?:.*|{re.escape(ORIGINS)}")
 
     def __init__(self, path: str | os.PathLike[str], max_directory_size: int | None = None) -> None:
         super().__init__(path, 1, max_directory_size)
@@ -149,3 +160,31 @@ class PageFolder(_Folder):
         if not isinstance(page, str | bytes):
             raise TypeError("it has no `html` or `content`")
         return page.encode() if isinstance(page, str) else page
+
+    def note_origins(self, written: list[tuple[Path, dict[str, Any]]]) -> None:
+        lines = defaultdict(list)
+        for path, item in written:
+            origin = Origin(path.name, item.get("url"), item.get("timestamp"))
+            lines[path.parent].append(b"\n" + _to_json(origin))  # A crash may have torn the last.
+        for folder, some in lines.items():
+            _append(folder / ORIGINS, b"".join(some))
+
+
+def read_origins(folder: Path) -> dict[str, Origin]:
+    """By file name."""
+    origins = {}
+    with suppress(FileNotFoundError), (folder / ORIGINS).open("rb") as lines:
+        for line in lines:
+            with suppress(msgspec.DecodeError, UnicodeError):  # It was torn, and written again.
+                origin = msgspec.json.decode(line, type=Origin)
+                origins[origin.file] = origin
+    return origins
+
+
+def _append(path: Path, content: bytes, after: int | None = None) -> int:
+    with path.open("ab") as file:
+        file.truncate(after)
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())  # The outbox forgets these items next.
+    return len(content)

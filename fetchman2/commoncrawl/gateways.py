@@ -1,5 +1,6 @@
 """Common Crawl's servers as downloaders. Each has one slot, so a whole fleet shares its budget."""
 
+import re
 from typing import Any
 
 import msgspec
@@ -103,5 +104,7 @@ def ask_index(crawl: Crawl, url: str, /, **parameters: Any) -> bytes:
 
 def successful(response: Response) -> Response:
     if not 200 <= response.status_code < 300:
-        raise DownloadError(f"HTTP {response.status_code} from {response.url}", permanent=True)
+        from_s3 = re.search("<Message>([^<]{1,300})</Message>", response.text)
+        why = f"HTTP {response.status_code} from {response.url}"
+        raise DownloadError(f"{why}: {from_s3[1]}" if from_s3 else why, permanent=True)
     return response

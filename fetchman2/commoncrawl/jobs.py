@@ -10,7 +10,7 @@ from fetchman2.commoncrawl.processor import CaptureProcessor, Source
 from fetchman2.commoncrawl.query import Query
 from fetchman2.commoncrawl.records import Capture, DomainRecord
 from fetchman2.commoncrawl.routing import Router
-from fetchman2.errors import Skip, UsageError
+from fetchman2.errors import Refused, Skip, UsageError
 
 _to_json = json.JSONEncoder(default=str, ensure_ascii=False).encode
 _TEXT_TYPE = re.compile(r"^$|^text/|html")
@@ -36,7 +36,12 @@ class SavePages(CaptureProcessor):
 
     def process_capture(self, capture: Capture) -> dict[str, Any]:
         metadata = capture.metadata
-        item = {"url": metadata.domain_record.url, "truncated": metadata.truncated}
+        record = metadata.domain_record.model_dump("json")
+        item = {
+            "url": record["url"],
+            "timestamp": record["timestamp"],
+            "truncated": metadata.truncated,
+        }
         if not _TEXT_TYPE.search(capture.media_type):
             return {**item, "media_type": capture.media_type, "content": capture.content}
         text = decoded(capture, self.encoding, strict=True)
@@ -58,6 +63,8 @@ class Extract(CaptureProcessor):
     def process_capture(self, capture: Capture) -> dict[str, Any]:
         metadata, record = capture.metadata, capture.metadata.domain_record
         if (extractor := self.router.route(record.url, record.timestamp)) is None:
+            if not record.url:
+                raise Refused("no_url", "No route can be chosen for a page with no URL: give --url")
             raise Skip("no route")
         item = extractor.extract_response(capture, metadata)
         if item is None:

@@ -80,7 +80,7 @@ class Hit(NamedTuple):
             row.get("digest"), row.get("encoding") or row.get("charset"),
             datetime.fromisoformat(f"{timestamp[:8]}T{timestamp[8:]}"),
         )  # fmt: skip
-        status = row.get("status", "200")
+        status = row.get("status", "200")  # Where the index has none, the download will tell.
         return cls(int(status) if status.isdecimal() else 0, record)
 
 

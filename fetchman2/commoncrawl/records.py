@@ -16,6 +16,7 @@ from fetchman2.web.response import Response, read_content_type
 
 # Common Crawl cuts bodies at these sizes, and before August 2019 did not always say so.
 _CUT_SIZES = (1024 * 1024, 5 * 1024 * 1024)
+_CUT_IN_ARC = "x-commoncrawl-ContentTruncated"  # ARC has no header of its own for this.
 
 Moment = datetime | str | None
 
@@ -70,7 +71,7 @@ class Capture(Response):
             media_type = read_content_type(archived.get("Content-Type", ""))[0]
             headers["Content-Type"] = f"{media_type}; charset={record.encoding}"
         capture = cls(request, status, headers, content)
-        is_cut = len(stored.http[2]) in _CUT_SIZES
+        is_cut = len(stored.http[2]) in _CUT_SIZES or archived.get(_CUT_IN_ARC)
         capture.metadata = PipeMetadata(
             record,
             warc_header=stored.headers.last_values(),

@@ -105,7 +105,13 @@ def _load(paths: Iterable[Path]) -> dict[str, Extractor]:
     """By each module's NAME or file name. A module with no `extractor` is a helper of theirs."""
     extractors: dict[str, Extractor] = {}
     for path in paths:
-        module = load_module(path)
+        try:
+            module = load_module(path)
+        except UsageError as error:
+            if "No module named 'cmoncrawl" not in str(error):
+                raise
+            hint = "Import those names from fetchman2.commoncrawl, in place of cmoncrawl's modules."
+            raise UsageError(f"{error}\n{hint}") from None
         if (extractor := getattr(module, "extractor", None)) is not None:
             if (name := getattr(module, "NAME", path.stem)) in extractors:
                 raise UsageError(f"Two extractors are named {name!r}; the second is {path}.")

@@ -5,12 +5,14 @@ import os
 import re
 import zlib
 from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from fetchman2.commoncrawl.data import is_remote
+from fetchman2.commoncrawl.folders import Origin, read_origins
 from fetchman2.commoncrawl.records import Capture, DomainRecord, Moment, PipeMetadata, in_utc
 from fetchman2.errors import UsageError
 from fetchman2.web.request import Request
@@ -75,22 +77,26 @@ def read_record_file(name: str) -> Iterator[tuple[DomainRecord, dict[str, Any]] 
 
 
 class HtmlFiles:
-    """Saved pages. Without `url`, each page's own canonical URL is used, if it names one."""
+    """Saved pages. `url` and `date` outrank what a download has noted, and a canonical URL."""
 
     def __init__(
         self, names: Name | Iterable[Name], url: str | None = None, date: Moment = None
     ) -> None:
         self.names = existing(names, "*.html")
         self.url, self.date = url, in_utc(date)
+        self._origins = cache(read_origins)
 
     def __repr__(self) -> str:
-        return f"HtmlFiles({vars(self)})"
+        given = {"names": self.names, "url": self.url, "date": self.date}
+        return f"HtmlFiles({given})"
 
     def read(self, name: str, request: Request, now: Moment) -> Capture:
         path = Path(name)
         page = Capture(request, 200, {"Content-Type": "text/html"}, path.read_bytes())
-        url = self.url or next(filter(None, (page.css(query).get() for query in _OWN_URL)), "")
-        moment = self.date or in_utc(now)
+        origin = self._origins(path.parent).get(path.name) or Origin(path.name)
+        named = filter(None, (page.css(query).get() for query in _OWN_URL))
+        url = self.url or origin.url or next(named, "")
+        moment = self.date or in_utc(origin.timestamp or now)
         record = DomainRecord(path.name, url.strip(), 0, len(page.content), timestamp=moment)
         is_cut = name.endswith(".truncated.html")
         page.metadata = PipeMetadata(record, truncated="length" if is_cut else None)

@@ -3,10 +3,11 @@
 A step reaches no server: this hook answers it, fetching what it needs through the gateways.
 """
 
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import filterfalse
+from itertools import filterfalse, islice
 from pathlib import Path
 from string import punctuation
 from typing import IO, Any
@@ -22,6 +23,7 @@ from fetchman2.commoncrawl.records import Capture, DomainRecord, in_utc
 from fetchman2.commoncrawl.sources import HtmlFiles, is_archive, read_record_file
 from fetchman2.errors import Refused, RequestError, UsageError
 from fetchman2.extension import Crawl
+from fetchman2.packing import pack, unpack
 from fetchman2.result import Result
 from fetchman2.web.request import Request
 from fetchman2.web.response import Response
@@ -31,10 +33,11 @@ _LANES = 8  # So many archives are read at a time. Each that ends starts a later
 _BLOCK = 1024 * 1024
 _SMALL = 256 * 1024  # Larger records are not held many at a time.
 _PAGE_TYPES = ("response", "resource", "conversion")
-_SEEN_URLS = "cc/urls"
+_SEEN_URLS, _CLAIMS = "cc/urls", "cc/claims"
 _STEP = Request("http://localhost/", callback="take_step", required=True)
 _to_json = msgspec.json.encode
 _read_line = msgspec.json.Decoder(tuple[DomainRecord, dict[str, Any]]).decode
+_read_records = msgspec.json.Decoder(list[DomainRecord]).decode
 
 
 class Answer(Response):
@@ -214,7 +217,7 @@ class Steps:
                 self._crawl.stats.inc_value(f"other_records/{found.type[:20]}")
         yield from self._archive_steps(number + _LANES)
 
-    # A query is one chain of steps, so its order is fixed and its limit exact.
+    # A query is one chain of steps, so its order is fixed.
 
     @property
     def _query(self) -> Query:
@@ -248,31 +251,62 @@ class Steps:
         return self._search_steps(crawls, scope, cursor, wanted)
 
     def _do_search(
-        self, _request: Request, crawls: list[str], scope: int, cursor: Any, wanted: int | None
+        self, request: Request, crawls: list[str], scope: int, cursor: Any, wanted: int | None
     ) -> list[Any]:
-        query = self._query
-        scopes = query.scopes[scope : scope + self._index.scopes_at_once]
-        search = Search(query, crawls[0], scopes, self._only_200)
+        if self._unclaimed(wanted) == 0:
+            return []
+        scopes = self._query.scopes[scope : scope + self._index.scopes_at_once]
+        search = Search(self._query, crawls[0], scopes, self._only_200)
         try:
             hits, cursor = self._index.page(self._crawl, search, cursor)
         except (RequestError, UsageError) as error:
             raise Refused("index", str(error)) from None
         except UNREADABLE as error:
             raise Refused("index", f"The index is unreadable here: {error!r}") from None
-        records: list[DomainRecord] = []
+        admitted = (hit.record for hit in hits if search.admits(hit))
+        records = list(islice(self._unseen(admitted), wanted))
+        if wanted and records:
+            return self._claim(request.url, os.urandom(8), records, crawls, scope, cursor, wanted)
+        return [*self._hand_on(records), *self._after(crawls, scope, cursor, wanted)]
+
+    def _unseen(self, records: Iterable[DomainRecord]) -> Iterator[DomainRecord]:
         seen, state = set(), self._crawl.state
-        for record in (hit.record for hit in hits if search.admits(hit)):
-            if len(records) == wanted:
-                break
-            if query.unique_urls:
+        for record in records:
+            if self._query.unique_urls:
                 if (url := record.url or "") in seen or state.get(_SEEN_URLS, url) is not None:
                     continue
                 seen.add(url)
-                state.add(_SEEN_URLS, url)
-            records.append(record)
-        state.inc_value("found", len(records))
-        wanted = wanted and wanted - len(records)
-        return [*map(self._found, records), *self._after(crawls, scope, cursor, wanted)]
+            yield record
+
+    def _hand_on(self, records: list[DomainRecord]) -> list[Any]:
+        for record in records if self._query.unique_urls else ():
+            self._crawl.state.add(_SEEN_URLS, record.url or "")
+        self._crawl.state.inc_value("found", len(records))
+        return [self._found(record) for record in records]
+
+    # Retried pages run beside each other, on any worker. So a page first claims its share of the
+    # limit, under the number still wanted, and a second step sees whether its claim was the first.
+
+    def _unclaimed(self, wanted: int | None) -> int | None:
+        while wanted and (claim := self._crawl.state.get(_CLAIMS, str(wanted))):
+            wanted -= unpack(claim)[1]
+        return wanted
+
+    def _claim(
+        self, label: str, page: bytes, records: list[DomainRecord], *place: Any
+    ) -> list[Any]:
+        *position, wanted = place
+        if not (wanted := self._unclaimed(wanted)):
+            return []
+        self._crawl.state.add(_CLAIMS, str(wanted), pack([page, len(records[:wanted])]))
+        arguments = page, _to_json(records[:wanted]), *position, wanted
+        return [_step("share", label, *arguments, key=f"share {page.hex()} {wanted}", priority=-1)]
+
+    def _do_share(self, request: Request, page: bytes, listed: bytes, *place: Any) -> list[Any]:
+        (crawls, scope, cursor, wanted), records = place, _read_records(listed)
+        if self._crawl.state.get(_CLAIMS, str(wanted)) != pack([page, len(records)]):
+            return self._claim(request.url, page, records, *place)
+        return [*self._hand_on(records), *self._after(crawls, scope, cursor, wanted - len(records))]
 
 
 def _digest_of(record: ArchiveRecord) -> str | None:

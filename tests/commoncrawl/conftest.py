@@ -59,6 +59,10 @@ def mirror(tmp_path_factory):
     """Two crawls of the same pages, in February and May 2024. `.records` has May's."""
     made = Mirror(tmp_path_factory.mktemp("mirror"))
     made.add_crawl("CC-MAIN-2024-10", _pages("02"))
+    for crawl in ("CC-MAIN-2012", "CC-MAIN-2014-52"):  # Not in collinfo.json: ask for them by name.
+        urls = [f"http://{host}/{n}" for host in ("example.org", "zzz.pl") for n in range(6)]
+        pages = [Page(url, time=f"{crawl[8:12]}0601120000") for url in urls]
+        made.add_crawl(crawl, pages, is_listed=False)
     made.records = made.add_crawl("CC-MAIN-2024-22", _pages("05"))
     return made
 

@@ -1,13 +1,17 @@
 import json
+import re
+from pathlib import Path
 from urllib.request import Request, urlopen
 
 import pytest
 from support.athena import Athena
 from support.commoncrawl import read_folder, write_records
 from support.crawling import crawl, fetchman2
+from support.site import Reply
 
 from fetchman2 import UsageError
 from fetchman2.commoncrawl import AthenaIndex, CdxIndex, ClusterIndex, Extract, ListRecords, Query
+from fetchman2.commoncrawl.aws import endpoint_of
 
 pytestmark = pytest.mark.slow
 MAY = "CC-MAIN-2024-22"
@@ -50,6 +54,30 @@ def test_all_three_routes_return_the_same_records(gateway, pywb, athena, options
     ]
     assert len(cdx) == count
     assert others == [cdx] * 3
+
+
+@pytest.mark.parametrize("early", ["CC-MAIN-2014-52", "CC-MAIN-2012"])
+def test_crawls_with_no_status_or_no_parquet_index_are_found(gateway, pywb, athena, early):
+    query = Query(["example.org/*", "none.org", "zzz.pl/*"], crawls=f"{pywb.url}/{early}-index")
+    cdx, *others = [records(query, index) for index in (CdxIndex(), ClusterIndex(), AthenaIndex())]
+    assert len(cdx) == 12
+    assert others == [cdx] * 2
+
+
+def test_a_condition_on_a_crawl_that_athena_lacks_is_a_failure(athena):
+    command = ["cc", "download", "out", "example.org", "record", "--aggregator", "athena"]
+    done = fetchman2(*command, "--cc_server", "CC-MAIN-2012", "--where", "1 = 1", expect=1)
+    assert "begins at CC-MAIN-2013-20" in done.stderr
+
+
+def test_a_workgroup_runs_every_statement_and_keeps_the_results(athena, moto):
+    place = {"ResultConfiguration": {"OutputLocation": f"s3://{moto.new_bucket()}/"}}
+    moto.client("athena").create_work_group(Name="research", Configuration=place)
+    command = ["cc", "download", "out", "example.org", "record", "--aggregator", "athena"]
+    fetchman2(*command, "--cc_server", MAY, "--workgroup", "research")
+    assert len(read_folder("out")) == 2
+    assert [asked["WorkGroup"] for asked in athena.started] == ["research"] * 4
+    assert not any("ResultConfiguration" in asked for asked in athena.started)
 
 
 def test_the_sql_runs_on_parquet_files_of_the_real_schema(data, athena):
@@ -132,6 +160,35 @@ def test_s3_requests_are_rightly_signed_and_a_denial_is_not_retried(moto, mirror
     finally:
         check_signatures(b"inf")
     assert (denied["failed/http_403"], denied["retried"], allowed["items"]) == (1, 0, 1)
+
+
+@pytest.mark.parametrize(
+    "wrong_region",
+    [
+        Reply("<Code>PermanentRedirect</Code>", 301, {"x-amz-bucket-region": "eu-west-1"}),
+        Reply("<Code>AuthorizationHeaderMalformed</Code><Region>eu-west-1</Region>", 400),
+    ],
+)
+def test_a_bucket_in_another_region_is_found(moto, site, mirror, monkeypatch, wrong_region):
+    [page] = [record for record in mirror.records if record["url"] == "https://examples.org/"]
+    stored = Path(mirror.root, page["filename"]).read_bytes()[page["offset"] :][: page["length"]]
+
+    def answer(hit):
+        if re.search(r"/\d{8}/([^/]+)/s3/", hit.headers["Authorization"])[1] != "eu-west-1":
+            return wrong_region
+        if hit.path != "/mine/a.warc.gz":
+            return Reply("<Error><Message>The specified key does not exist.</Message></Error>", 404)
+        return Reply(stored, 206, {"Content-Range": f"bytes 0-{len(stored) - 1}/{len(stored)}"})
+
+    site.default = answer
+    monkeypatch.setenv("AWS_ENDPOINT_URL", site.origin)
+    assert [item["url"] for item in crawl(Extract("s3://mine/a.warc.gz")).collected] == [
+        page["url"]
+    ]
+    missing = fetchman2("cc", "extract", "-", "out", "s3://mine/b.warc.gz", "record", expect=1)
+    assert "key does not exist" in missing.stderr
+    monkeypatch.delenv("AWS_ENDPOINT_URL")
+    assert endpoint_of("eu-west-1") == "https://s3.eu-west-1.amazonaws.com/"
 
 
 def test_missing_credentials_are_named_before_anything_is_done():

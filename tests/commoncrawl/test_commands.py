@@ -109,13 +109,39 @@ def test_cmoncrawl_and_we_read_each_others_records_and_extract_the_same(gateway,
     query = ["example.org/docs/07", "--cc_server", pywb.crawls[0], "--limit", 1, "html"]
     run_cmon(gateway, "download", "their-pages", *query)
     fetchman2("cc", "download", "our-pages", *query)
-    [their_page], [our_page] = Path("their-pages").iterdir(), Path("our-pages").iterdir()
+    [their_page], [our_page] = Path("their-pages").iterdir(), Path("our-pages").glob("*.html")
     assert our_page.name == their_page.name
     mode = ["html", "--url", "https://example.org/docs/07", "--date", "2024-06-01"]
     run_cmon(gateway, "extract", theirs, "their-html", our_page, *mode)
     fetchman2("cc", "extract", ours, "our-html", their_page, *mode)
     [their_item], [our_item] = read_folder("their-html"), read_folder("our-html")
     assert our_item["bold"] == their_item["bold"] == "ŽLUŤ"
+
+
+def test_downloaded_pages_are_routed_by_their_own_urls_and_dates(gateway):
+    query = ["example.org/docs/1*", "--aggregator", "cluster", "--cc_server", "CC-MAIN-2024-22"]
+    fetchman2("cc", "download", "pages", "example.org", *query[1:], "html")
+    fetchman2("cc", "download", "pages", *query, "--limit", 0, "--max_directory_size", 4, "html")
+    config = write_extractors("ours", "fetchman2.commoncrawl")
+    fetchman2("cc", "extract", config, "items", *Path("pages").glob("dir*/*.html"), "html")
+    records = [item["domain_record"] for item in read_folder("items")]
+    assert sorted((record["url"], record["timestamp"]) for record in records) == [
+        (f"https://example.org/docs/{n}", f"2024-05-{n + 1}T12:00:00") for n in range(10, 20)
+    ]
+    [earlier] = Path("pages").glob("earlier.*")
+    fetchman2("cc", "extract", "-", "texts", earlier, "html")
+    assert "http://www.example.org/" in [item["url"] for item in read_folder("texts")]
+
+    Path("bare.html").write_text("<h1>From nowhere</h1>")
+    assert "--url" in fetchman2("cc", "extract", config, "no", "bare.html", "html", expect=1).stderr
+
+
+def test_an_extractor_that_imports_cmoncrawl_is_told_what_to_import():
+    Path("page.html").touch()
+    done = fetchman2(
+        "cc", "extract", write_extractors("theirs"), "out", "page.html", "html", expect=2
+    )
+    assert "from fetchman2.commoncrawl" in done.stderr
 
 
 @pytest.fixture

@@ -87,18 +87,20 @@ def test_what_json_has_no_type_for_becomes_its_text(publish):
 
 
 def test_truncated_captures_are_flagged_and_other_statuses_counted(publish):
+    cut_in_arc = {"x-commoncrawl-ContentTruncated": "TruncatedInDownload"}
     pages = [
         Page(URL + "0", "<h1>0</h1>", warc_headers={"WARC-Truncated": "time"}),
         Page(URL + "1", "<h1>1</h1>".ljust(2**20)),
         Page(URL + "2", "<h1>2</h1>"),
         Page(URL + "3", "<h1>3</h1>", status=503),
+        Page(URL + "4", "<h1>4</h1>", headers=cut_in_arc, arc=True),
     ]
     file = write_records(publish(pages))
     result = crawl(Extract(file, Heading()))
     flags = {item["h1"]: item["additional_info"].get("truncated") for item in result.collected}
-    assert flags == {"0": "time", "1": "length", "2": None}
-    assert (result["truncated"], result["skipped/status 503"], result["retried"]) == (2, 1, 0)
-    assert len(crawl(Extract(file, Heading(), only_200=False)).collected) == 4
+    assert flags == {"0": "time", "1": "length", "2": None, "4": "length"}
+    assert (result["truncated"], result["skipped/status 503"], result["retried"]) == (3, 1, 0)
+    assert len(crawl(Extract(file, Heading(), only_200=False)).collected) == 5
 
 
 def test_every_kind_of_broken_record_is_a_failure_and_the_rest_is_extracted(publish):
@@ -244,9 +246,14 @@ def test_saved_pages_have_safe_names_and_extract_to_the_same_values(publish):
     ]
     SpiderCore(SavePages(write_records(publish(pages))), output=PageFolder("out")).start()
     assert next(Path("out").glob("?_https:__example.org_a.pdf.pdf")).read_bytes() == b"%PDF\xff"
+    item = {"h1": CZECH, "additional_info": {"truncated": "length"}}
+    origins = Path("out/.origins")
+    origins.write_bytes(b'{"file": "\xf0' + origins.read_bytes())  # As a crash leaves it.
     assert crawl(Extract(HtmlFiles("out"), SoupHeading())).collected == [
-        {"url": URL + "c", "h1": CZECH, "additional_info": {"truncated": "length"}}
+        item | {"url": pages[0].url}
     ]
+    origins.unlink()
+    assert crawl(Extract(HtmlFiles("out"), SoupHeading())).collected == [item | {"url": URL + "c"}]
 
 
 @pytest.mark.slow

@@ -198,6 +198,22 @@ def test_an_index_page_that_keeps_failing_is_listed_exits_1_and_can_be_retried(i
     assert offsets() == [0, 2, 1]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("limit", "total"), [(1, 1), (4, 4), (6, 6), (9, 7)])
+def test_retried_index_pages_share_what_is_left_of_the_limit(index_server, limit, total):
+    def page(*numbers):  # Slow, so that both are asked for before either has an answer.
+        return Reply("".join(map(row, numbers)), delay=0.3)
+
+    index_server.script = {"0": ["{", page(10, 11, 12)], "1": ["{", page(20, 21, 22)]}
+    command = ["cc", "download", "out", "example.org/*", "record", "--cc_server", MAY]
+    command += ["--max_retry", 0, "--limit", limit]
+    fetchman2(*command, expect=1)
+    fetchman2("retry", "cc-out")
+    fetchman2(*command)
+    offsets = [line["domain_record"]["offset"] for line in read_folder("out")]
+    assert len(offsets) == len(set(offsets)) == total
+
+
 def test_the_default_budgets_are_within_what_common_crawl_asks_for():
     assert Settings().cc_index_rate < 1
     assert Settings().cc_data_rate < 40

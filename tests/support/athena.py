@@ -22,6 +22,7 @@ class Athena:
     def __init__(self, site, moto, rows, folder, columns=None):
         self._moto, self._rows, self._folder, self.columns = moto, rows, folder, columns
         self.selects, self.partitions, self.failures = {}, set(), 0
+        self.started = []
         self.url, site.default = site.url, self._answer
 
     def _answer(self, hit):
@@ -50,6 +51,7 @@ class Athena:
 
     def _start(self, asked, query_id):
         sql = asked["QueryString"]
+        self.started.append(asked)
         if sql.startswith("SELECT"):
             self.failures -= 1
             state = "FAILED" if self.failures >= 0 else "SUCCEEDED"

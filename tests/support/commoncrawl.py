@@ -56,12 +56,13 @@ class Mirror:
         self.rows = []  # As the Parquet index has them.
         self._listed = []
 
-    def add_crawl(self, crawl, pages, lines_per_block=4):
+    def add_crawl(self, crawl, pages, lines_per_block=4, is_listed=True):
         """Returns each page's domain_record."""
         stored = [self._store(crawl, page) for page in pages]
         self._write_index(crawl, sorted(line for line, _ in stored), lines_per_block)
         times = sorted(record["timestamp"] for _, record in stored)
-        self._listed.append({"id": crawl, "from": times[0], "to": times[-1]})
+        if is_listed:
+            self._listed.append({"id": crawl, "from": times[0], "to": times[-1]})
         newest_first = sorted(self._listed, key=lambda listed: listed["id"], reverse=True)
         (self.root / "collinfo.json").write_text(json.dumps(newest_first, indent=2))
         return [record for _, record in stored]
@@ -86,11 +87,14 @@ class Mirror:
             file.write(member)
         place = {"url": page.url, "filename": name, "offset": offset, "length": len(member)}
         row = {key: str(value) for key, value in place.items()}
-        row |= {"mime": "text/html", "status": str(page.status), "digest": digest}
+        has_status = crawl >= "CC-MAIN-2015-14"
+        row |= {"digest": digest}
+        row |= {"mime": "text/html", "status": str(page.status)} if has_status else {}
         row |= {"charset": page.charset} if page.charset else {}
-        self.rows.append({
+        (self.rows if crawl >= "CC-MAIN-2013-20" else []).append({
             "url_surtkey": surt(page.url), "url": page.url, "fetch_time": time,
-            "fetch_status": page.status, "content_digest": digest, "content_charset": page.charset,
+            "fetch_status": page.status if has_status else -1,
+            "content_digest": digest, "content_charset": page.charset,
             "warc_filename": name, "warc_record_offset": offset, "warc_record_length": len(member),
             "crawl": crawl, "subset": subset,
         })  # fmt: skip
