@@ -11,7 +11,8 @@ from fetchman2.commoncrawl.data import require_method
 from fetchman2.commoncrawl.query import Index, Query
 from fetchman2.commoncrawl.records import Capture, DomainRecord
 from fetchman2.commoncrawl.sources import HtmlFiles, Name, existing, is_archive, read_record_file
-from fetchman2.commoncrawl.steps import Answer, Steps, is_step
+from fetchman2.commoncrawl.step import Answer, is_step
+from fetchman2.commoncrawl.steps import Steps
 from fetchman2.errors import RequestError, Skip, UsageError
 from fetchman2.processor.base import BaseProcessor
 from fetchman2.scheduler.contract import NO_SLOT
