@@ -8,6 +8,8 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from typing import Any, Self
 
+import gevent
+
 from fetchman2.downloader.contract import Downloader, downloader_named
 from fetchman2.errors import UsageError
 from fetchman2.fetch.downloaders import Downloaders
@@ -98,7 +100,10 @@ class SpiderCore:
             self._parts.stop_requests = self._parts.stop_requests or 1
 
     def _start(self, choice: RunChoice) -> Result:
-        result, caught = self.drive(choice, Engine.work)
+        try:
+            result, caught = self.drive(choice, Engine.work)
+        finally:
+            _free_idle_loop()
         if caught is not None:
             signal.raise_signal(caught)  # The crawl is safe; now let the program see it.
         return result
@@ -161,6 +166,13 @@ class SpiderCore:
             callbacks=Callbacks(processor),
             watchdog=Watchdog(settings),
         )
+
+
+def _free_idle_loop() -> None:
+    """gevent gives each thread a loop, whose descriptors would outlive the thread."""
+    hub = gevent.get_hub()
+    if not hub.loop.default and gevent.getcurrent() is hub.parent and hub.join(timeout=0.01):
+        hub.destroy()
 
 
 @contextmanager
