@@ -9,6 +9,7 @@ from fetchman2.errors import UsageError
 from fetchman2.secrets import MASK, is_secret
 
 _Default = TypeVar("_Default")
+_AS_SPACES = bytes.maketrans(b"\0\r\n", b"   ")  # So that a received value may be sent again.
 _TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 
 
@@ -28,11 +29,12 @@ def wire_form(text: str) -> bytes:
 @lru_cache(maxsize=128)
 def _read_line(line: bytes) -> tuple[str, tuple[str, ...]]:
     """Its key and its field. A server sends mostly the same lines each time."""
-    text = line.decode("latin-1")
-    if text[:1] in " \t":
+    text = line.rstrip(b"\r\n").translate(_AS_SPACES).decode("latin-1")
+    if text.startswith((" ", "\t")):
         return "", (text.strip(),)
     name, colon, value = text.partition(":")
-    return (name.rstrip().lower(), (name, value.strip(" \t\r\n"))) if colon and name else ("", ())
+    name = name.strip()
+    return (name.lower(), (name, value.strip(" \t"))) if colon and name else ("", ())
 
 
 class Headers(MutableMapping[str, str]):
@@ -51,14 +53,20 @@ class Headers(MutableMapping[str, str]):
         """Read received header lines, as Latin-1. A malformed line is skipped."""
         headers = cls()
         fields, key = headers._fields, ""
+        longer: dict[str, list[list[str]]] = {}  # The parts of each value, if there are several.
         for line in lines:
             name, field = _read_line(line)
-            if name:
+            if name and name not in fields:
                 key = name
-                fields[key] = fields[key] + field[1:] if key in fields else field
-            elif field and key:  # An old-style continuation of the line before.
-                *rest, last = fields[key]
-                fields[key] = (*rest, f"{last} {field[0]}")
+                fields[key] = field
+            elif field and (key := name or key):
+                values = longer.setdefault(key, [[fields[key][1]]])
+                if name:
+                    values.append([field[1]])
+                else:  # An old-style continuation of the line before.
+                    values[-1].append(field[0])
+        for key, values in longer.items():
+            fields[key] = (fields[key][0], *map(" ".join, values))
         return headers
 
     def add(self, name: str, value: str) -> None:
