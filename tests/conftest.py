@@ -129,6 +129,6 @@ def secure(tmp_path_factory):
     (folder / "page.html").write_text("<h1>Secure</h1>" + "<p>text</p>" * 1000)
     facts = "$server_protocol|$connection|$remote_addr|$ssl_ciphers|$http_user_agent"
     extra = f'gzip on; location /facts {{ return 200 "{facts}"; }}'
-    extra += 'location /odd { add_header Content-Encoding UTF-8; return 200 "$remote_addr"; }'
+    extra += 'location /odd { add_header Transfer-Encoding utf8; return 200 "$remote_addr"; }'
     with Nginx(folder / "nginx", folder, tls=True, extra=extra) as server:
         yield server

@@ -18,7 +18,8 @@ from warcio.bufferedreaders import ChunkedDataReader
 from warcio.exceptions import ArchiveLoadFailed
 from warcio.recordloader import ArcWarcRecordLoader
 
-from fetchman2.errors import DownloadError
+from fetchman2.downloader.codings import GZIP_MAGIC, BadCoding, CutShort, Decoder, codings_of
+from fetchman2.errors import DownloadError, Refused
 from fetchman2.web.headers import Headers
 from fetchman2.web.request import Request
 from fetchman2.web.response import Response
@@ -26,11 +27,10 @@ from fetchman2.web.response import Response
 MAX_SIZE = 64 * 1024 * 1024
 _MAX_HEAD = 256 * 1024
 _CHUNK = 16 * 1024  # Inflates to 16 MB at most.
-_GZIP = b"\x1f\x8b\x08"
 _PLAIN_START = rb"WARC/[01]\.\d+\r?\n|[a-z]+:[^\n]{1,8000} \S+ \d{14} \S+ -?\d+\r?\n"
 _STARTS_PLAIN = re.compile(_PLAIN_START)
 _NEXT_PLAIN = re.compile(rb"(?<=\n)(?:%s)" % _PLAIN_START)
-_NEXT_GZIP = re.compile(_GZIP)
+_NEXT_GZIP = re.compile(GZIP_MAGIC)
 _HEAD_END = re.compile(rb"\n\r?\n")
 _STATUS = re.compile(rb"HTTP/[\d.]+ +(\d{3})\b")
 _loader = ArcWarcRecordLoader(verify_http=False, arc2warc=True)
@@ -91,30 +91,26 @@ class ArchiveRecord:
             raise BrokenRecord("holds no HTTP answer", self.offset)
         if "chunked" in headers.get("Transfer-Encoding", "").lower():
             body = ChunkedDataReader(BytesIO(body)).read()  # Leaves an unchunked body as it is.
-        if body and (coding := headers.get("Content-Encoding", "").lower()):
-            body = self._decoded(body, coding, max_size)
+        if body and (codings := codings_of(headers.get("Content-Encoding", ""))):
+            body = self._decoded(body, codings, max_size)
         return int(status[1]) if status else 200, headers, body
 
-    def _decoded(self, body: bytes, coding: str, max_size: int) -> bytes:
+    def _decoded(self, body: bytes, codings: tuple[str, ...], max_size: int) -> bytes:
         """Some archivers decode a body and keep its header, so the bytes have the last word."""
-        from urllib3 import HTTPResponse
-        from urllib3.exceptions import DecodeError
-
-        if coding in ("br", "zstd") and coding not in HTTPResponse.CONTENT_DECODERS:
-            if re.search(rb"[\0-\x08\x0e-\x1a]", body[:1024]):
-                package = "brotli" if coding == "br" else "backports.zstd"
-                raise BrokenRecord(f"has a {coding} body: pip install {package}", self.offset)
-            return body
-        stream = HTTPResponse(BytesIO(body), {"Content-Encoding": coding}, preload_content=False)
+        pieces: list[bytes] = []
         try:
-            decoded = stream.read(max_size + 1)
-        except DecodeError:
-            if body.startswith(_GZIP):
+            decoder = Decoder(codings, pieces.append, max_size)
+            decoder.write(body)
+            decoder.finish()
+        except Refused:
+            raise _too_large(self.offset, max_size) from None
+        except CutShort:  # Archivers keep only so much of a body.
+            return b"".join(pieces) or body
+        except BadCoding:
+            if body.startswith(GZIP_MAGIC):
                 raise BrokenRecord("has a damaged gzip body", self.offset) from None
             return body
-        if len(decoded) > max_size:
-            raise _too_large(self.offset, max_size)
-        return decoded or body
+        return b"".join(pieces)
 
 
 def read_record(
@@ -123,9 +119,9 @@ def read_record(
     """The record at this offset of a seekable file, or of bytes. Raises BrokenRecord."""
     file = BytesIO(source) if isinstance(source, bytes) else source
     file.seek(offset)
-    start = file.read(len(_GZIP))
+    start = file.read(len(GZIP_MAGIC))
     file.seek(offset)
-    if not _GZIP.startswith(start):
+    if not GZIP_MAGIC.startswith(start):
         return _read_plain(file, offset, max_size)
     member, end = _inflate(file, offset, max_size)
     try:

@@ -1,28 +1,95 @@
 """Receives a body, within its limit, into memory or into the request's file."""
 
-from fetchman2.errors import Refused
+from collections.abc import Callable
+from contextlib import suppress
+
+from fetchman2.downloader.codings import BadCoding, Decoder, codings_of, size_refusal
+from fetchman2.errors import DownloadError, Refused
+from fetchman2.web.headers import Headers
 from fetchman2.web.outgoing import Outgoing
+from fetchman2.web.response import Response, read_content_type
 
 MAX_HEADER_BYTES = 300 * 1024  # libcurl's own limit.
+NO_LIMIT = 1 << 62
+_GZIP_ENDINGS = (".gz", ".tgz")
+_GZIP_TYPES = ("application/gzip", "application/x-gzip", "application/x-tgz")
 
 
 class Body:
-    __slots__ = ("_chunks", "_keep", "_limit", "_size")
+    """Takes the bytes as they were sent. In memory they stay compressed until all have come.
 
-    def __init__(self, request: Outgoing) -> None:
+    `headers` gives the answer's headers, and is not called before the first byte of the body.
+    """
+
+    __slots__ = ("_chunks", "_decoder", "_headers", "_limit", "_request", "_size")
+
+    def __init__(self, request: Outgoing, headers: Callable[[], Headers]) -> None:
+        self._request = request
+        self._headers = headers
         self._chunks: list[bytes] = []
-        self._keep = request.sink.write if request.sink else self._chunks.append
-        self._limit = request.max_size or 1 << 62
+        self._decoder: Decoder | None = None
+        self._limit = request.max_size or NO_LIMIT
         self._size = 0
 
+    def expect(self, length: int | None) -> None:
+        """Refuse a body by its Content-Length, before any of it is read."""
+        if length and length > self._limit:
+            raise size_refusal(self._limit)
+
     def write(self, chunk: bytes) -> None:
+        is_first = not self._size
         self._size += len(chunk)
         if self._size > self._limit:
-            raise Refused("max_size", f"The body is larger than max_size ({self._limit} bytes)")
-        self._keep(chunk)
+            raise size_refusal(self._limit)
+        if (sink := self._request.sink) is None:
+            return self._chunks.append(chunk)
+        if is_first:
+            self._decoder = self._decoder_into(sink.write)
+        (self._decoder or sink).write(chunk)
 
-    def content(self) -> bytes:
-        return b"".join(self._chunks)
+    def fill(self, response: Response) -> Response:
+        """All has come. The status of an error page is worth having even if its body is damaged."""
+        try:
+            self._finish(response)
+        except BadCoding as error:
+            response.truncated = True
+            if response.status_code < 400:
+                error.response = response
+                raise
+        return response
+
+    def broken_off(self, message: str, response: Response | None) -> DownloadError:
+        """The error for an answer that ended early. It carries what did come."""
+        error = DownloadError(message)
+        if response is not None:
+            with suppress(BadCoding):
+                self._finish(response)
+            response.truncated, error.response = True, response
+        return error
+
+    def _finish(self, response: Response) -> None:
+        content, pieces = b"".join(self._chunks), list[bytes]()
+        self._chunks.clear()
+        if content and "content-encoding" in response.headers:
+            self._decoder = self._decoder_into(pieces.append)
+        if self._decoder is None:
+            response.content = content
+            return
+        try:
+            self._decoder.write(content)
+            self._decoder.finish()
+        finally:
+            response.content = b"".join(pieces)
+
+    def _decoder_into(self, keep: Callable[[bytes], object]) -> Decoder | None:
+        headers, request = self._headers(), self._request
+        if not (codings := codings_of(headers.get("content-encoding", ""))):
+            return None
+        is_gz_file = request.sink is not None and (
+            str(request.save_to).lower().endswith(_GZIP_ENDINGS)
+            or read_content_type(headers.get("content-type", ""))[0] in _GZIP_TYPES
+        )
+        return Decoder(codings, keep, self._limit, is_gz_file)
 
 
 def header_refusal() -> Refused:

@@ -3,7 +3,6 @@
 from typing import Protocol
 
 from fetchman2.catalog import DOWNLOADERS, load
-from fetchman2.downloader.body import Body
 from fetchman2.errors import DownloadError, DownloadTimeout, UsageError, did_you_mean
 from fetchman2.web.outgoing import Outgoing
 from fetchman2.web.response import Response
@@ -40,16 +39,15 @@ class ProxyError(DownloadError):
         self.wants_password = wants_password
 
 
+class UnknownIssuer(DownloadError):
+    """The server's certificates do not reach a trusted root. It may have left one out."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, sent=False, permanent=True)
+
+
 def timed_out(request: Outgoing, *, sent: bool = True) -> DownloadTimeout:
     return DownloadTimeout(f"No whole answer within {request.timeout or 0:g} s", sent=sent)
-
-
-def broken_off(message: str, response: Response | None, body: Body) -> DownloadError:
-    """The error for an answer that ended early. It carries what did come."""
-    error = DownloadError(message)
-    if response is not None:
-        response.content, response.truncated, error.response = body.content(), True, response
-    return error
 
 
 def downloader_named(name: str) -> Downloader:

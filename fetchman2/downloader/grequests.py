@@ -25,8 +25,10 @@ import urllib3
 from requests.adapters import BaseAdapter, HTTPAdapter
 
 from fetchman2.downloader.body import Body, header_refusal
-from fetchman2.downloader.contract import ProxyError, broken_off, timed_out
-from fetchman2.downloader.guard import checked_addresses, is_private
+from fetchman2.downloader.codings import ACCEPTED
+from fetchman2.downloader.contract import ProxyError, UnknownIssuer, timed_out
+from fetchman2.downloader.curl import CurlDownloader
+from fetchman2.downloader.guard import is_private
 from fetchman2.downloader.libcurl import default_ca_file
 from fetchman2.errors import DownloadError, Refused, RequestError
 from fetchman2.web.headers import Headers, wire_form
@@ -34,6 +36,7 @@ from fetchman2.web.response import Response
 
 CHUNK = 64 * 1024
 KEPT_HOSTS, KEPT_CONNECTIONS = 32, 8
+_NO_ISSUER = 20  # OpenSSL's "unable to get local issuer certificate".
 
 # If urllib3 was imported before the patches, it holds a class that now recurses without end.
 urllib3.util.ssl_.SSLContext = ssl.SSLContext  # type: ignore[assignment]
@@ -45,6 +48,7 @@ class _Session(requests.Session):
     def __init__(self, adapter: BaseAdapter, adapters: Mapping[str, BaseAdapter]) -> None:
         super().__init__()
         self.trust_env = False
+        self.headers["Accept-Encoding"] = ACCEPTED
         self.cookies.set_policy(DefaultCookiePolicy(allowed_domains=[]))
         for prefix, mounted in {"http://": adapter, "https://": adapter, **adapters}.items():
             self.mount(prefix, mounted)
@@ -80,31 +84,43 @@ class RequestsDownLoader:
     ) -> None:
         """`auth` and `cert` are as in `requests`; `adapters` are mounted at their URL prefixes."""
         self._credentials = {"auth": auth, "cert": cert}
+        self._curl = CurlDownloader()
         plain, guarded = (HTTPAdapter(KEPT_HOSTS, KEPT_CONNECTIONS) for _ in range(2))
         pools = guarded.poolmanager.pool_classes_by_scheme
         guarded.poolmanager.pool_classes_by_scheme = {s: _public_only(p) for s, p in pools.items()}
         self._plain, self._guarded = (_Session(one, adapters or {}) for one in (plain, guarded))
 
     def download(self, request: Outgoing) -> Response:
-        body, response = Body(request), None
+        return self._curl.issuers.download(self._download, request)
+
+    def _download(self, request: Outgoing) -> Response:
         with gevent.Timeout(request.timeout, timed_out(request)), self._send(request) as answer:
+            raw = answer.raw
+            fields = getattr(raw, "headers", None) or answer.headers
+            headers = Headers.from_lines(wire_form(f"{k}: {v}") for k, v in fields.items())
+            response = Response(request, answer.status_code, headers)
             try:
-                fields = getattr(answer.raw, "headers", None) or answer.headers
-                lines = (wire_form(f"{name}: {value}") for name, value in fields.items())
-                response = Response(request, answer.status_code, Headers.from_lines(lines))
-                for chunk in _chunks(answer):
+                if isinstance(raw, urllib3.HTTPResponse) and not raw.closed:
+                    body = Body(request, lambda: headers)
+                    body.expect(raw.length_remaining)
+                    # As they come: `iter_content` would lose the last part of a broken body.
+                    chunks = iter(lambda: raw.read1(CHUNK, decode_content=False), b"")
+                else:  # An adapter or an auth has had its hands on it, and it is decoded already.
+                    body, chunks = Body(request, Headers), answer.iter_content(CHUNK)
+                for chunk in chunks:
                     body.write(chunk)
             except (OSError, urllib3.exceptions.HTTPError) as error:
-                raise broken_off(str(error), response, body) from None
-        response.content = body.content()
-        return response
+                raise body.broken_off(str(error), response) from None
+        return body.fill(response)
 
     def _send(self, request: Outgoing) -> requests.Response:
         is_trusted = request.reach.may_have_credentials(request)
+        if not request.may_be_private:
+            self._curl.names.place_of(request)
         call = grequests.request(
             request.method,
             request.url,
-            session=self._guarded if checked_addresses(request) else self._plain,
+            session=self._plain if request.may_be_private or request.proxy else self._guarded,
             headers={k: wire_form(v).decode("latin-1").strip() for k, v in request.headers.items()},
             data=request.body or None,
             proxies={"all": request.proxy} if request.proxy else {},
@@ -120,13 +136,7 @@ class RequestsDownLoader:
     def close(self) -> None:
         self._plain.close()
         self._guarded.close()
-
-
-def _chunks(answer: requests.Response) -> Iterator[bytes]:
-    """As they come: `iter_content` would lose the last part of a body that breaks off."""
-    if not isinstance(answer.raw, urllib3.HTTPResponse) or answer.raw.closed:
-        return answer.iter_content(CHUNK)  # An adapter or an auth has had its hands on it.
-    return iter(lambda: answer.raw.read1(CHUNK, decode_content=True), b"")
+        self._curl.close()
 
 
 def _translated(error: BaseException, request: Outgoing) -> BaseException:
@@ -146,6 +156,8 @@ def _translated(error: BaseException, request: Outgoing) -> BaseException:
     is_unsent = involves(urllib3.exceptions.NewConnectionError) or "Tunnel conn" in str(error)
     if involves(LineTooLong) or (involves(HTTPException) and "more than" in message):
         return header_refusal()
+    if any(getattr(cause, "verify_code", None) == _NO_ISSUER for cause in causes):
+        return UnknownIssuer(message)
     if involves(ssl.SSLCertVerificationError):
         return DownloadError(message, sent=False, permanent=True)
     if request.proxy and is_unsent:

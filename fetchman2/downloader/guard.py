@@ -1,12 +1,9 @@
 """Keeps a crawled page from leading to the crawler's own network."""
 
-import socket
 from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
-import gevent.socket
-
-from fetchman2.errors import DownloadError, Refused
+from fetchman2.errors import Refused
 from fetchman2.web import urls
 from fetchman2.web.outgoing import Outgoing
 
@@ -40,19 +37,3 @@ def check_name(request: Outgoing) -> None:
         is_local = is_local or is_private(host)
     if is_local and not request.may_be_private:
         raise private_address_refusal(request, host)
-
-
-def checked_addresses(request: Outgoing) -> list[str]:
-    """The public addresses to which a direct request must keep; none if it need not."""
-    check_name(request)
-    if request.may_be_private or request.proxy:
-        return []
-    host = urls.host_of(request.url).strip("[]")
-    try:
-        found = gevent.socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
-    except (OSError, UnicodeError) as error:
-        raise DownloadError(f"Could not resolve host: {host} ({error})", sent=False) from None
-    addresses = [address[0] for *_, address in found]
-    for address in filter(is_private, addresses):
-        raise private_address_refusal(request, address)
-    return addresses

@@ -1,20 +1,22 @@
 """A downloader whose TLS handshake, HTTP/2 settings and headers are a browser's, by curl_cffi."""
 
+import time
 from typing import Any, get_args
 
 import pycurl
 from curl_cffi import BrowserTypeLiteral, Curl, CurlError, CurlOpt
 from curl_cffi.curl import CURL_WRITEFUNC_ERROR
 from curl_cffi.requests.impersonate import resolve_latest_browser_type
-from gevent.threadpool import ThreadPool
 
 from fetchman2.downloader import libcurl
 from fetchman2.downloader.body import Body
 from fetchman2.downloader.contract import DEFAULT_ACCEPT
-from fetchman2.downloader.guard import checked_addresses
+from fetchman2.downloader.curl import CurlDownloader
+from fetchman2.downloader.names import Place
+from fetchman2.downloader.oddities import Oddities, Way
+from fetchman2.downloader.threads import Threads
 from fetchman2.errors import FetchmanError, UsageError, did_you_mean
 from fetchman2.settings import Settings
-from fetchman2.web import urls
 from fetchman2.web.outgoing import Outgoing
 from fetchman2.web.response import Response
 
@@ -28,14 +30,23 @@ class ImpersonateDownloader:
         if browser not in (known := list(get_args(BrowserTypeLiteral))):
             raise UsageError(f"Cannot impersonate {browser!r}. {did_you_mean(browser, known)}")
         self._browser = resolve_latest_browser_type(browser)  # type: ignore[no-untyped-call]
-        self._threads: ThreadPool | None = None
+        self._threads = Threads(MAX_THREADS)
+        self._plain = CurlDownloader()
+        self._oddities = Oddities()
         self._idle: list[Curl] = []
 
     def download(self, request: Outgoing) -> Response:
-        addresses = checked_addresses(request)
+        return self._plain.issuers.download(self._download, request)
+
+    def _download(self, request: Outgoing) -> Response:
+        if (way := self._oddities.way_for(request)) is Way.LENIENT:
+            return self._plain.download_leniently(request)
+        began, place = time.monotonic(), self._plain.names.place_of(request)
         curl = self._idle.pop() if self._idle else Curl()
-        self._configure(curl, request, addresses)
-        body, lines, stop = Body(request), list[bytes](), list[BaseException]()
+        self._configure(curl, request, place, way)
+        curl.setopt(CurlOpt.TIMEOUT_MS, libcurl.milliseconds_left(request, began))
+        head = libcurl.Head()
+        body, stop = Body(request, head.headers), list[BaseException]()
 
         def receive(chunk: bytes) -> int:
             try:
@@ -46,15 +57,13 @@ class ImpersonateDownloader:
             return CURL_WRITEFUNC_ERROR if stop else len(chunk)
 
         def receive_header(line: bytes) -> int:
-            lines.append(line)
+            head.append(line)
             return len(line)
 
         curl.setopt(CurlOpt.WRITEFUNCTION, receive)
         curl.setopt(CurlOpt.HEADERFUNCTION, receive_header)
-        if self._threads is None:
-            self._threads = ThreadPool(MAX_THREADS)
         try:
-            failure = self._threads.spawn(_perform, curl).get()
+            failure = self._threads.run(_perform, curl)
         except BaseException as interruption:
             stop.append(interruption)  # The thread still has the handle, so it is not reused.
             raise
@@ -62,11 +71,11 @@ class ImpersonateDownloader:
         if stop:
             raise stop[0]
         if failure:
-            code, message = failure
-            raise libcurl.error_for(curl, request, code, message, lines, body)
-        return libcurl.response_of(curl, request, lines, body.content())
+            self._oddities.note(request, way, failure, head)
+            return libcurl.outcome_of(curl, request, failure, head, body)
+        return body.fill(libcurl.response_of(curl, request, head))
 
-    def _configure(self, curl: Any, request: Outgoing, addresses: list[str]) -> None:
+    def _configure(self, curl: Any, request: Outgoing, place: Place | None, way: Way) -> None:
         own = request.replace()
         for name, value in _OUR_HEADERS.items():
             if own.headers.get(name) == value:
@@ -79,26 +88,22 @@ class ImpersonateDownloader:
             curl.setopt(CurlOpt(option), setting)
             if option == pycurl.POSTFIELDS:
                 curl.setopt(CurlOpt.POSTFIELDSIZE, len(request.body))
-        curl.setopt(CurlOpt.ACCEPT_ENCODING, "gzip, deflate, br, zstd")
+        if way is Way.HTTP1:
+            curl.setopt(CurlOpt.HTTP_VERSION, pycurl.CURL_HTTP_VERSION_1_1)
         # On a kept-alive connection that has died, libcurl would send a POST a second time.
         curl.setopt(CurlOpt.FRESH_CONNECT, int(not request.safe_to_repeat))
-        if addresses:  # Keep to what was checked, whatever DNS says next.
-            scheme, _, authority = urls.origin_of(request.url).partition("://")
-            host, _, port = authority.rpartition(":")
-            if not port.isdigit():
-                host, port = authority, "443" if scheme == "https" else "80"
-            listed = ",".join(f"[{one}]" if ":" in one else one for one in addresses)
-            curl.setopt(CurlOpt.RESOLVE, [f"+{host}:{port}:{listed}"])
+        if place:
+            curl.setopt(CurlOpt.RESOLVE, libcurl.pinned(place))
 
     def close(self) -> None:
         while self._idle:
             self._idle.pop().close()
-        if self._threads is not None and not len(self._threads):  # Busy ones end by themselves.
-            self._threads.kill()
-        self._threads = None
+        self._threads.close()
+        self._plain.close()
+        self._oddities = Oddities()
 
 
-def _perform(curl: Curl) -> tuple[int, str] | None:
+def _perform(curl: Curl) -> libcurl.Failure | None:
     try:
         curl.perform()
     except CurlError as error:

@@ -2,14 +2,17 @@
 
 import os
 import re
+import time
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
 import pycurl
 
-from fetchman2.downloader.body import Body, header_refusal
-from fetchman2.downloader.contract import ProxyError, broken_off, timed_out
+from fetchman2.downloader.body import NO_LIMIT, Body, header_refusal
+from fetchman2.downloader.codings import ACCEPTED, size_refusal
+from fetchman2.downloader.contract import ProxyError, UnknownIssuer, timed_out
+from fetchman2.downloader.names import Place
 from fetchman2.errors import DownloadError, RequestError
 from fetchman2.web.headers import Headers, wire_form
 from fetchman2.web.outgoing import Outgoing
@@ -19,12 +22,17 @@ STALL_SECONDS = 120  # A file may take hours in all, but not this long without a
 FIXED_OPTIONS = (
     (pycurl.PROTOCOLS, pycurl.PROTO_HTTP | pycurl.PROTO_HTTPS),
     (pycurl.NOSIGNAL, 1),
-    (pycurl.ACCEPT_ENCODING, ""),
+    (pycurl.ACCEPT_ENCODING, ACCEPTED),
+    (pycurl.HTTP_CONTENT_DECODING, 0),
     (pycurl.BUFFERSIZE, 128 * 1024),
     (pycurl.NOPROXY, ""),
     (pycurl.LOW_SPEED_TIME, STALL_SECONDS),
 )
-_E_WEIRD_SERVER_REPLY, _E_PROXY, _E_TOO_LARGE = 8, 97, 100
+_E_PROXY, E_TOO_LARGE = 97, 100
+# These have no code of their own. The tests meet each, and so fail if libcurl rewords one.
+REFUSED_STREAM = re.compile(rb"HTTP/2 stream \d+ refused by server")
+PLAIN_CLOSE = re.compile("missing close_notify|closed abruptly|unexpected eof")
+_NO_ISSUER = "unable to get local issuer"
 _SOCKS_REFUSAL = re.compile("was rejected by|authentication method")
 _UNREACHABLE = {pycurl.E_COULDNT_RESOLVE_PROXY, pycurl.E_COULDNT_CONNECT}
 _NEVER_SENT = _UNREACHABLE | {
@@ -38,6 +46,27 @@ _PERMANENT = {
     pycurl.E_PEER_FAILED_VERIFICATION,
     pycurl.E_SSL_CACERT_BADFILE,
 }
+
+
+Failure = tuple[int, str]  # libcurl's code and message.
+
+
+class Head(list[bytes]):
+    """The header lines that have come so far."""
+
+    def final(self) -> list[bytes]:
+        """A proxy's answer and interim ones (100, 103) come first, each with lines of its own."""
+        for index in range(len(self) - 1, 1, -1):
+            if len(self[index - 1]) <= 2 and self[index].startswith(b"HTTP/"):
+                return self[index:]
+        return self
+
+    def headers(self) -> Headers:
+        return Headers.from_lines(self.final()[1:])
+
+    @property
+    def is_whole(self) -> bool:
+        return bool(self) and len(self[-1]) <= 2
 
 
 @lru_cache(maxsize=1)
@@ -54,10 +83,26 @@ def header_lines(headers: Headers) -> list[bytes]:
     return list(map(wire_form, lines))
 
 
+def milliseconds_left(request: Outgoing, began: float) -> int:
+    """0 if there is no limit."""
+    if not request.timeout:
+        return 0
+    return max(1, int((began + request.timeout - time.monotonic()) * 1000))
+
+
+def pinned(place: Place | None) -> list[str]:
+    """For the option RESOLVE: keep to these addresses, whatever DNS says next."""
+    if place is None:
+        return []
+    listed = ",".join([f"[{one}]" if ":" in one else one for one in place.addresses])
+    return [f"+{place.host}:{place.port}:{listed}"]
+
+
 def options_for(request: Outgoing) -> Iterator[tuple[int, Any]]:
-    """All but the URL and the headers."""
+    """All but the URL, the headers and the timeout."""
     ca_file = request.ca_file or default_ca_file()
-    yield pycurl.TIMEOUT_MS, max(1, int(request.timeout * 1000)) if request.timeout else 0
+    limit = min(request.max_size or 0, NO_LIMIT)
+    yield pycurl.MAXFILESIZE_LARGE, 0 if request.method == "HEAD" else limit
     yield pycurl.LOW_SPEED_LIMIT, int(request.sink is not None)
     yield pycurl.PROXY, request.proxy or ""
     yield pycurl.CAINFO, ca_file
@@ -69,31 +114,37 @@ def options_for(request: Outgoing) -> Iterator[tuple[int, Any]]:
     yield pycurl.CUSTOMREQUEST, request.method
 
 
-def response_of(curl: Any, request: Outgoing, lines: list[bytes], content: bytes) -> Response:
-    # A proxy's answer and interim ones (100, 103) come first, each with headers of its own.
-    for index in range(len(lines) - 2, 1, -1):
-        if len(lines[index - 1]) <= 2 and lines[index].startswith(b"HTTP/"):
-            lines = lines[index:]
-            break
-    status = curl.getinfo(pycurl.RESPONSE_CODE)
-    return Response(request, status, Headers.from_lines(lines[1:]), content)
+def response_of(curl: Any, request: Outgoing, head: Head) -> Response:
+    return Response(request, curl.getinfo(pycurl.RESPONSE_CODE), head.headers())
 
 
-def is_odd_header(code: int, message: str) -> bool:
-    """Whether libcurl gave up on a single line, where a browser would go on."""
-    if code == _E_WEIRD_SERVER_REPLY:
-        return "header" in message.lower()
-    if code == pycurl.E_BAD_CONTENT_ENCODING:
-        return "Unrecognized" in message
-    return code == _E_TOO_LARGE and not message
+def outcome_of(curl: Any, request: Outgoing, failure: Failure, head: Head, body: Body) -> Response:
+    """Raises the error that a failure amounts to, unless a browser would see none."""
+    code, message = failure
+    has_head = head.is_whole and curl.getinfo(pycurl.RESPONSE_CODE) >= 200
+    response = response_of(curl, request, head) if has_head else None
+    if response and PLAIN_CLOSE.search(message) and not head.final()[0].startswith(b"HTTP/2"):
+        headers = response.headers
+        if (
+            "content-length" not in headers
+            and "chunked" not in headers.get("transfer-encoding", "").lower()
+        ):
+            return body.fill(
+                response
+            )  # Closing is how such a body ends, with TLS's farewell or not.
+    raise _error_for(curl, request, code, message, response, body)
 
 
-def error_for(
-    curl: Any, request: Outgoing, code: int, message: str, lines: list[bytes], body: Body
+def _error_for(
+    curl: Any, request: Outgoing, code: int, message: str, response: Response | None, body: Body
 ) -> RequestError:
     message = message or f"libcurl error {code}"
-    if code == _E_TOO_LARGE or "large response headers" in message:
+    if code == E_TOO_LARGE or "large response headers" in message:
         return header_refusal()
+    if code == pycurl.E_FILESIZE_EXCEEDED:
+        return size_refusal(request.max_size or NO_LIMIT)
+    if code == pycurl.E_PEER_FAILED_VERIFICATION and _NO_ISSUER in message:
+        return UnknownIssuer(message)
     tunnel = curl.getinfo(pycurl.HTTP_CONNECTCODE)
     sent = code not in _NEVER_SENT and tunnel < 300 and curl.getinfo(pycurl.REQUEST_SIZE) > 0
     if request.proxy:
@@ -104,7 +155,6 @@ def error_for(
             return ProxyError(message)
     if code == pycurl.E_OPERATION_TIMEDOUT:
         return timed_out(request, sent=sent)
-    has_headers = bool(lines) and len(lines[-1]) <= 2 and curl.getinfo(pycurl.RESPONSE_CODE) >= 200
-    if sent and has_headers:
-        return broken_off(message, response_of(curl, request, lines, b""), body)
+    if sent and response:
+        return body.broken_off(message, response)
     return DownloadError(message, sent=sent, permanent=code in _PERMANENT)

@@ -3,11 +3,13 @@ import json
 import zlib
 from io import BytesIO
 from itertools import accumulate
+from random import Random
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.archives import arc_record, http_answer, warc_record
+from support.codings import PACKERS
 
 from fetchman2.archive.warc import BrokenRecord, read_record, scan, walk
 
@@ -87,6 +89,44 @@ def test_a_file_gzipped_as_a_whole_is_refused_with_the_way_out():
 )
 def test_the_body_is_right_whether_or_not_its_headers_are(stored, headers):
     assert response_of(stored, headers).content == PAGE
+
+
+@pytest.mark.parametrize("coding", PACKERS)
+def test_every_coding_is_undone(coding):
+    assert response_of(PACKERS[coding](PAGE), {"Content-Encoding": coding}).content == PAGE
+
+
+@pytest.mark.parametrize("make", [warc_record, arc_record])
+@pytest.mark.parametrize("zipping", ["none", "before", "after"])
+def test_any_damage_gives_records_or_named_faults_within_the_limit(make, zipping):
+    random, read, broken = Random(zipping), 0, 0
+    noise = [b"", b"\n", b"\r\n\r\n", b"-", b" ", b":", b"\0", b"\xb2", b"9" * 30, b"\x1f\x8b\x08"]
+    chunked = b"%x\r\n%s\r\n0\r\n\r\n" % (len(PAGE[:20]), PAGE[:20])
+    answers = [http_answer(chunked, headers={"Transfer-Encoding": "chunked"})]
+    answers += [http_answer(p(PAGE), headers={"Content-Encoding": c}) for c, p in PACKERS.items()]
+
+    def damaged(data):
+        for _ in range(random.randrange(4)):
+            at = random.randrange(len(data))
+            data = data[:at] + random.choice(noise) + data[at + random.randrange(3) :]
+        return data
+
+    for _ in range(150):
+        records = [
+            damaged(make(URL, damaged(answer), zipped=zipping == "before"))
+            for answer in random.sample(answers, 3)
+        ]
+        data = b"".join(map(gzip.compress, records) if zipping == "after" else records)
+        for found in scan(BytesIO(data), max_size=1000):
+            assert 0 <= found.offset < len(data)
+            try:
+                if isinstance(found, BrokenRecord):
+                    raise found
+                assert len(found.answer(1000)[2]) <= 1000
+                read += 1
+            except BrokenRecord:
+                broken += 1
+    assert read > 50 and broken > 50
 
 
 def test_truncation_is_exposed():

@@ -1,14 +1,9 @@
-"""The one contract, for every downloader.
-
-grequests patches the process, so its turn comes in a second pytest that the last test starts.
-"""
+"""The one contract, for every downloader."""
 
 import gzip
 import hashlib
 import os
 import socket
-import subprocess
-import sys
 import threading
 import time
 import zlib
@@ -23,15 +18,8 @@ from support.site import Reply, links, redirect
 
 from fetchman2 import DownloadError, DownloadTimeout, Halt, Request
 
-SLOW = [pytest.param(name, marks=pytest.mark.slow) for name in ("impersonate", "browser")]
-CHOSEN = os.environ.get("CONTRACT_DOWNLOADER")
 TEXT = {"Content-Type": "text/plain"}
-
-
-@pytest.fixture(params=[CHOSEN] if CHOSEN else ["curl", *SLOW], autouse=True)
-def downloader(request, monkeypatch, own_folder):
-    monkeypatch.setenv("FETCHMAN2_DOWNLOADER", request.param)
-    return request.param
+pytestmark = pytest.mark.usefixtures("downloader")
 
 
 def test_method_body_and_headers_arrive_and_the_answer_comes_back(site):
@@ -198,20 +186,3 @@ def test_a_file_is_saved_whole(site):
     )
     assert saved.file == ("out/a.bin", len(content), hashlib.sha256(content).hexdigest())
     assert (os.listdir("out"), Path("out/a.bin").read_bytes()) == (["a.bin"], content)
-
-
-if not CHOSEN:
-
-    @pytest.mark.slow
-    @pytest.mark.parametrize("downloader", ["requests"])
-    def test_grequests_keeps_the_contract_too(downloader):
-        patched_pytest = (
-            "import gevent.monkey as m; m.patch_all(); import pytest; exit(pytest.main())"
-        )
-        done = subprocess.run(
-            [sys.executable, "-c", patched_pytest, "-q", "--tb=short", __file__],
-            env=os.environ | {"CONTRACT_DOWNLOADER": downloader},
-            capture_output=True,
-            text=True,
-        )
-        assert done.returncode == 0, done.stdout[-6000:]

@@ -18,6 +18,7 @@ ODD_LINES = {
     "lone CR": b"X-Odd: a\rb",
     "folded": b"X-Odd: a\r\n b",
     "two locations": b"Location: /a\r\nLocation: /b",
+    "unknown transfer coding": b"Transfer-Encoding: utf8",
     "charset as coding": b"Content-Encoding: UTF-8",
 }
 
@@ -27,6 +28,17 @@ def test_one_odd_header_loses_nothing(site, line):
     site.default = raw(b"HTTP/1.1 200\r\n", line, b"\r\nContent-Length: 2\r\nX-Last: 1\r\n\r\nok")
     response = outcome(site.url, retries=0, obey_robots=True)
     assert (response.text, response.headers["X-Last"]) == ("ok", "1")
+
+
+@pytest.mark.parametrize("start", [b"\r\nHTTP/1.1 200", b"HTTP/1.1  200", b"HTTP/1.2 200"])
+def test_an_odd_status_line_loses_nothing(site, start):
+    site.pages["/"] = raw(start, b" OK\r\n\r\nok")
+    site.pages["/hints"] = raw(b"HTTP/1.1 103\r\nLink: </a>\r\n\r\nHTTP/1.1 200\r\n\r\nok")
+    site.pages["/mail"] = raw(b"220 mail ready\r\n\r\n")
+    wanted = [site.origin + path for path in site.pages]
+    page, hinted, mail = outcomes(wanted, retries=0, concurrency=1, host_concurrency=1)
+    assert (page.text, hinted.text) == ("ok", "ok")
+    assert "not HTTP" in str(mail)
 
 
 def test_odd_headers_are_read_through_tls_and_a_proxy(secure, make_proxy):

@@ -1,11 +1,13 @@
 """What needs a process of its own: gevent's patches, and limits on memory and descriptors."""
 
+import os
 import subprocess
 import sys
 import textwrap
 import zlib
 from functools import cache
 from itertools import repeat
+from pathlib import Path
 
 import pytest
 from support.crawling import fetchman2, read_jsonl, write_spider
@@ -50,6 +52,18 @@ def test_tls_works_in_any_order_of_imports(python, secure, imports, downloader):
     crawl = "print(outcome(sys.argv[1], ca_file=sys.argv[2], downloader=sys.argv[3]).status_code)"
     arguments = secure.url + "facts", secure.certificate, downloader
     assert python(f"{imports}\n{OUTCOMES}{crawl}", *arguments) == ["200"]
+
+
+def test_grequests_passes_the_tests_of_every_downloader():
+    patched_pytest = "import gevent.monkey as m; m.patch_all(); import pytest; exit(pytest.main())"
+    options = ["-q", "--tb=short", "-k", "by_requests", Path(__file__).parent]
+    done = subprocess.run(
+        [sys.executable, "-c", patched_pytest, *options],
+        env=os.environ | {"CONTRACT_DOWNLOADER": "requests"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout[-6000:]
 
 
 def test_nothing_is_patched_until_grequests_is_chosen(python, site):
@@ -158,6 +172,31 @@ def test_past_each_limit_comes_a_named_failure_under_a_memory_cap(python, site, 
             print(outcome(sys.argv[1] + path, downloader=sys.argv[2]).reason)
     """)
     assert python(source, site.url, downloader) == ["max_size"] * 2 + ["max_header_size"] * 2
+
+
+@pytest.mark.parametrize("downloader", ["curl", "impersonate"])
+def test_crawls_in_threads_leave_no_descriptors(python, site, downloader, both_schedulers):
+    source = OUTCOMES + textwrap.dedent("""
+        import os, threading
+        from support.services import wait_until
+
+        def crawl_twice():
+            for _ in range(2):
+                print(outcome(sys.argv[1], downloader=sys.argv[2]).status_code)
+
+        def descriptors_after(crawls):
+            for _ in range(crawls):
+                thread = threading.Thread(target=crawl_twice)
+                thread.start()
+                thread.join()
+            return len(os.listdir("/proc/self/fd"))
+
+        before = descriptors_after(1)
+        descriptors_after(5)
+        wait_until(lambda: descriptors_after(0) <= before, "descriptors to be closed", 20)
+    """)
+    site.default = "ok"
+    assert python(source, site.url, downloader) == ["200"] * 12
 
 
 @pytest.mark.parametrize("downloader", ["curl", "requests"])

@@ -1,6 +1,7 @@
 """A real HTTP server on loopback, in threads of the test's process."""
 
 import contextlib
+import ssl
 import threading
 import time
 from dataclasses import dataclass, field
@@ -44,14 +45,18 @@ class Site:
     None has written to `hit.connection` itself. `default` answers for paths not in `pages`.
     """
 
-    def __init__(self, host="127.0.0.1", port=0):
+    def __init__(self, host="127.0.0.1", port=0, tls=None):
         self.pages, self.hits = {}, []
         self.default = Reply("not found", 404)
         self._active, self._lock = 0, threading.Lock()
         self._server = _Server((host, port), _Handler)
         self._server.site = self
+        if tls:  # An SSLContext.
+            self._server.socket = tls.wrap_socket(
+                self._server.socket, server_side=True, do_handshake_on_connect=False
+            )
         self.host, self.port = host, self._server.server_port
-        self.origin = f"http://{host}:{self.port}"
+        self.origin = f"{'https' if tls else 'http'}://{host}:{self.port}"
         self.url = self.origin + "/"
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -98,7 +103,9 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def handle(self):
-        with contextlib.suppress(ConnectionError):  # Tests kill crawlers in mid-request.
+        with contextlib.suppress(
+            ConnectionError, ssl.SSLError
+        ):  # Tests kill crawlers in mid-request.
             super().handle()
 
     def answer(self):
