@@ -18,13 +18,14 @@ from fetchman2.downloader.contract import Downloader, downloader_named
 from fetchman2.errors import DownloadError, FetchmanError, Halt, Later, Refused, Retry
 from fetchman2.extension import Crawl
 from fetchman2.web import urls
-from fetchman2.web.cookies import Cookie, cookies_except, merged_cookies
+from fetchman2.web.cookies import cookies_except, merged_cookies
 from fetchman2.web.domains import site_of
 from fetchman2.web.headers import Headers, is_token, wire_form
 from fetchman2.web.outgoing import Outgoing
 from fetchman2.web.redirects import is_redirect
 from fetchman2.web.request import Request
 from fetchman2.web.response import Response
+from fetchman2.web.set_cookie import EXPIRED, Cookie
 
 importlib.import_module("playwright")  # Only the helper process uses it, but its lack shows here.
 
@@ -212,10 +213,10 @@ class _Page:
         old, new = ({(c["name"], c["domain"], c["path"]): c for c in cs} for cs in (before, after))
         for key, cookie in old.items():
             if key not in new:
-                jar.set(_from_browser(cookie)._replace(expires=1.0), request.session)
+                jar.set(_from_browser(cookie)._replace(expires=EXPIRED), request.session)
         for key, cookie in new.items():
             if old.get(key) != cookie:
-                jar.set(_from_browser(cookie), request.session)
+                jar.accept(_from_browser(cookie), url, request.session)
         if html is None:
             return Response(request, 302, {"Location": url})
         if len(content := html.encode()) > (request.max_size or len(content)):

@@ -6,8 +6,9 @@ import time
 from fetchman2.errors import UsageError
 from fetchman2.scheduler.client import SchedulerClient
 from fetchman2.textfiles import read_text
-from fetchman2.web.cookies import Cookie, CookieJar
+from fetchman2.web.cookies import CookieJar
 from fetchman2.web.request import digest
+from fetchman2.web.set_cookie import Cookie
 
 log = logging.getLogger("fetchman2")
 IMPORTED = "cookies_file"  # The state space that names the files which this run has taken in.
@@ -17,7 +18,8 @@ _HTTP_ONLY = "#httponly_"
 def import_cookies(path: str, jar: CookieJar, client: SchedulerClient) -> None:
     """Once in a run, since the site's cookies are newer afterwards; but again if the file is."""
     cookies = read_cookies(path)
-    mark = digest(repr(cookies).encode()).hex()
+    # Without the field that no file has, so that the mark is the one that stored runs hold.
+    mark = digest(repr(cookies).replace(", created=0.0)", ")").encode()).hex()
     if client.scheduler.get(IMPORTED, mark) is None:
         fresh = [cookie for cookie in cookies if not 0 < cookie.expires <= time.time()]
         if not fresh:

@@ -1,30 +1,17 @@
-"""The one cookie jar (RFC 6265), above every downloader and shared by every worker."""
+"""The one cookie jar (RFC 6265bis), above every downloader and shared by every worker."""
 
 import time
 from collections.abc import Mapping
-from contextlib import suppress
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from fetchman2.errors import UsageError
 from fetchman2.packing import pack, unpack
 from fetchman2.web import urls
-from fetchman2.web.domains import domains_of, is_public_suffix
+from fetchman2.web.domains import domains_of, site_of_host
+from fetchman2.web.set_cookie import Cookie, parse_set_cookie
 
-MAX_COOKIE_BYTES = 8192
 MAX_COOKIES_PER_DOMAIN = 180
 MAX_LOADED_DOMAINS = 10_000
-
-
-class Cookie(NamedTuple):
-    name: str
-    value: str
-    domain: str
-    path: str = "/"
-    host_only: bool = True
-    secure: bool = False
-    expires: float = 0.0  # 0: with the run.
-    origin: str = ""  # A cookie that the user gave is a credential, and stays with its origin.
-    http_only: bool = False
 
 
 class SharedState(Protocol):
@@ -50,8 +37,8 @@ class CookieJar:
         )
 
     def cookies_for(self, url: str, session: str = "", *, any_path: bool = False) -> list[Cookie]:
-        """What a request to this URL carries, longest path first."""
-        host, origin, path, now = urls.host_of(url), urls.origin_of(url), _path_of(url), time.time()
+        """What a request to this URL carries, longest path first, and then oldest first."""
+        host, origin, path = urls.host_of(url), urls.origin_of(url), urls.path_of(url)
         found = [
             cookie
             for domain in domains_of(host)
@@ -59,44 +46,79 @@ class CookieJar:
             if (domain == host or not cookie.host_only)
             and (any_path or _path_matches(cookie.path, path))
             and (not cookie.secure or url.startswith("https"))
-            and (not cookie.expires or cookie.expires > now)
+            and not _has_expired(cookie)
             and cookie.origin in ("", origin)
         ]
-        return sorted(found, key=lambda cookie: -len(cookie.path))
+        return sorted(found, key=lambda cookie: (-len(cookie.path), cookie.created))
 
     def receive(self, url: str, set_cookie_headers: list[str], session: str = "") -> None:
         for header in set_cookie_headers:
             if cookie := parse_set_cookie(header, url):
-                self.set(cookie, session)
+                self.accept(cookie, url, session)
 
-    def give(self, url: str, cookies: Mapping[str, Any], session: str = "") -> None:
+    def accept(self, cookie: Cookie, url: str, session: str = "") -> None:
+        """Take a cookie from the page at this URL. Plain HTTP must not displace a secure one."""
+        if cookie.secure or url.startswith("https") or not self._hides_secure(cookie, session):
+            self.set(cookie, session)
+
+    def _hides_secure(self, cookie: Cookie, session: str) -> bool:
+        listed = self._cookies(_space(session, _secure_domains_in(cookie.domain))).values()
+        below = [entry.name for entry in listed if entry.name.endswith(f".{cookie.domain}")]
+        return any(
+            other.secure
+            and other.name == cookie.name
+            and _path_matches(other.path, cookie.path)
+            and not _has_expired(other)
+            for domain in (*domains_of(cookie.domain), *below)
+            for other in self._cookies(_space(session, domain)).values()
+        )
+
+    def give(self, url: str, cookies: Mapping[Any, Any], session: str = "") -> None:
         """Add cookies that the user supplied for this URL's origin."""
-        for name, value in cookies.items():
-            if any(character in f"{name}{value}" for character in ";\r\n\0"):
+        for pair in cookies.items():
+            name, value = (p.decode("latin-1") if isinstance(p, bytes) else str(p) for p in pair)
+            if any(character in name + value for character in ";\r\n\0"):
                 raise UsageError(f"The cookie {name!r} holds a semicolon or a line break.")
-            self.set(
-                Cookie(name, str(value), urls.host_of(url), origin=urls.origin_of(url)), session
-            )
+            self.set(Cookie(name, value, urls.host_of(url), origin=urls.origin_of(url)), session)
 
     def set(self, cookie: Cookie, session: str = "") -> None:
-        space, key = _space(session, cookie.domain), f"{cookie.name};{cookie.path}"
+        space, key = _space(session, cookie.domain), _key(cookie)
         cookies = self._keep(space, self._cookies(space))
-        if cookie.expires and cookie.expires <= time.time():
-            if cookies.pop(key, None):
-                self._state.share(space, key, None)
-        elif _is_news(cookie, cookies.get(key)):
+        # The user did not say of which kind a given cookie is, so it stands for both.
+        twin = cookies.get(_key(cookie._replace(host_only=not cookie.host_only)))
+        if twin and (twin.origin or cookie.origin):
+            self._drop(space, cookies, twin)
+        known = cookies.get(key)
+        if _has_expired(cookie):
+            if known:
+                self._drop(space, cookies, known)
+        elif _is_news(cookie, known):
+            is_renewed = known and known.value == cookie.value and not _has_expired(known)
+            cookie = cookie._replace(created=known.created if known and is_renewed else time.time())
             cookies[key] = cookie
             self._state.share(space, key, pack(list(cookie)))
             if len(cookies) > MAX_COOKIES_PER_DOMAIN:
-                oldest = next(iter(cookies))
-                del cookies[oldest]
-                self._state.share(space, oldest, None)
+                self._drop(space, cookies, min(cookies.values(), key=_worth))
+            if cookie.secure and cookie.domain != site_of_host(cookie.domain):
+                self.set(Cookie(cookie.domain, "", _secure_domains_in(cookie.domain)), session)
+
+    def _drop(self, space: str, cookies: dict[str, Cookie], cookie: Cookie) -> None:
+        del cookies[_key(cookie)]
+        self._state.share(space, _key(cookie), None)
 
     def _cookies(self, space: str) -> dict[str, Cookie]:
-        if space in self._state.stale:
-            stored = self._state.reload(space)
-            return self._keep(space, {key: Cookie(*unpack(value)) for key, value in stored.items()})
-        return self._loaded.get(space, {})
+        if space not in self._state.stale:
+            return self._loaded.get(space, {})
+        stored, cookies = self._state.reload(space), {}
+        for key, packed in stored.items():
+            cookie = Cookie(*unpack(packed))
+            if key != (proper := _key(cookie)):  # Stored by 0.1.0, which had one key for twins.
+                self._state.share(space, key, None)
+                if proper in stored:
+                    continue
+                self._state.share(space, proper, packed)
+            cookies[proper] = cookie
+        return self._keep(space, cookies)
 
     def _keep(self, space: str, cookies: dict[str, Cookie]) -> dict[str, Cookie]:
         if space not in self._loaded and len(self._loaded) >= MAX_LOADED_DOMAINS:
@@ -107,9 +129,22 @@ class CookieJar:
         return cookies
 
 
+def _key(cookie: Cookie) -> str:
+    return f"{'' if cookie.host_only else '='}{cookie.name};{cookie.path}"
+
+
+def _has_expired(cookie: Cookie) -> bool:
+    return bool(cookie.expires) and cookie.expires <= time.time()
+
+
+def _worth(cookie: Cookie) -> tuple[bool, bool, float]:
+    """A flood of cookies over plain HTTP must not push a secure one out."""
+    return not _has_expired(cookie), cookie.secure, cookie.created
+
+
 def _is_news(cookie: Cookie, known: Cookie | None) -> bool:
     """Many sites renew a lifetime with every page. That is worth sharing only now and then."""
-    if known is None or known._replace(expires=cookie.expires) != cookie:
+    if known is None or known._replace(expires=cookie.expires, created=cookie.created) != cookie:
         return True
     return abs(cookie.expires - known.expires) > max(known.expires - time.time(), 0) / 100
 
@@ -126,46 +161,13 @@ def cookies_except(header: str, other: str) -> str:
     return "; ".join(pair for pair in pairs if pair and pair.partition("=")[0] not in names)
 
 
-def parse_set_cookie(header: str, url: str) -> Cookie | None:
-    """None for a cookie that a browser would refuse from this URL."""
-    pair, *parts = header.split(";")
-    name, value = pair.split("=", 1) if "=" in pair else ("", pair)
-    if len(pair) > MAX_COOKIE_BYTES or not pair.strip() or any(c in pair for c in "\r\n\0"):
-        return None
-    attributes = {k.strip().lower(): v.strip() for k, _, v in (p.partition("=") for p in parts)}
-    host = urls.host_of(url)
-    domain = attributes.get("domain", "").removeprefix(".").lower()
-    if domain and is_public_suffix(domain) and domain == host:
-        domain = ""
-    if domain and (domain not in domains_of(host) or is_public_suffix(domain)):
-        return None
-    path = attributes.get("path", "")
-    if not path.startswith("/"):
-        path = _path_of(url).rpartition("/")[0] or "/"
-    return Cookie(
-        name.strip(" \t"), value.strip(" \t"), domain or host, path, not domain,
-        "secure" in attributes, _expiry(attributes), http_only="httponly" in attributes,
-    )  # fmt: skip
-
-
-def _expiry(attributes: dict[str, str]) -> float:
-    if (age := attributes.get("max-age", "")[:18]).removeprefix("-").isdecimal():
-        return time.time() + int(age) if int(age) > 0 else 1.0
-    if "expires" in attributes:
-        from email.utils import mktime_tz, parsedate_tz
-
-        with suppress(ValueError, OverflowError, IndexError):
-            if moment := parsedate_tz(attributes["expires"]):
-                return max(float(mktime_tz(moment)), 1.0)
-    return 0.0
-
-
 def _space(session: str, domain: str) -> str:
     return f"cookies/{domain}/{session}"
 
 
-def _path_of(url: str) -> str:
-    return url[url.index("/", 8) :].partition("?")[0]
+def _secure_domains_in(domain: str) -> str:
+    """A name that no host has. Its cookies name the subdomains that have secure ones."""
+    return f"secure@{site_of_host(domain)}"
 
 
 def _path_matches(scope: str, path: str) -> bool:

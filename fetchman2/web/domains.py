@@ -20,8 +20,12 @@ def is_public_suffix(domain: str) -> bool:
 
 
 def site_of(url: str) -> str:
+    return site_of_host(urls.host_of(url))
+
+
+@lru_cache(maxsize=4096)
+def site_of_host(host: str) -> str:
     """The domain that somebody registered, or else the host."""
-    host = urls.host_of(url)
     return host if _is_address(host) else suffix_list().privatesuffix(host) or host
 
 

@@ -109,6 +109,11 @@ def _host_of_origin(origin: str) -> str:
     return host.removesuffix(".")
 
 
+def path_of(url: str) -> str:
+    """The path of a URL in normal form."""
+    return url[url.index("/", 8) :].partition("#")[0].partition("?")[0]
+
+
 def split_credentials(url: str) -> tuple[str, tuple[str, str] | None]:
     """Take `user:password@` out of a URL in normal form, so that no log shows it."""
     origin = origin_of(url)
