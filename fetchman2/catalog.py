@@ -40,6 +40,8 @@ PARTS = {
     "s3": "fetchman2.stores.s3:S3Store",
     "main_text": "fetchman2.content:extract",
     "health": "fetchman2.health.monitor:Monitor",
+    "resuming": "fetchman2.lifecycle.resuming:Resuming",
+    "ending": "fetchman2.lifecycle.ending:Ending",
     "record": "fetchman2.archive.record:Recorder",
     "replay": "fetchman2.archive.replay:ReplayDownloader",
     "replay_report": "fetchman2.archive.replay:LackReport",

@@ -28,6 +28,10 @@ class UsageError(FetchmanError, ValueError):
     pass
 
 
+class UnknownClass(UsageError):
+    """A stored value names a class that this program does not have."""
+
+
 class SchedulerError(FetchmanError):
     pass
 

@@ -6,9 +6,12 @@ from enum import Enum
 from typing import Any, Protocol
 
 from fetchman2.errors import UsageError
+from fetchman2.packing import pack_item, unpack
 from fetchman2.processor.base import BaseProcessor
-from fetchman2.result import Result
+from fetchman2.processor.state import ProcessorState
+from fetchman2.result import Result, is_engines_stat
 from fetchman2.scheduler.contract import (
+    STAT_VALUES,
     STATS,
     Batch,
     Change,
@@ -16,6 +19,7 @@ from fetchman2.scheduler.contract import (
     Run,
     StateReader,
     read_counts,
+    read_stats,
 )
 from fetchman2.scheduler.failures import Failure
 from fetchman2.settings import Settings
@@ -27,19 +31,28 @@ from fetchman2.web.response import Response
 class State:
     """Values and counters that the fleet shares, each under a space and a key.
 
-    Writes go with the current request's commit, and reads see only what is committed. A space
-    lasts as long as its run, or across runs if its name begins with "keep/".
+    Writes go with the current request's commit. `get` and `scan` see only what is committed, and
+    `latest` also what this worker is about to commit. A space lasts as long as its run, or across
+    runs if its name begins with "keep/".
     """
 
     def __init__(
-        self, reader: StateReader, batch: Callable[[], Batch], detached: "State | None" = None
+        self,
+        reader: StateReader,
+        batch: Callable[[], Batch],
+        latest: Callable[[str, str], bytes | None],
+        detached: "State | None" = None,
     ) -> None:
         self._reader = reader
         self._batch = batch
+        self._latest = latest
         self.detached = detached or self  # Its writes stand even if the request is retried.
 
     def get(self, space: str, key: str) -> bytes | None:
         return self._reader.get(space, key)
+
+    def latest(self, space: str, key: str) -> bytes | None:
+        return self._latest(space, key)
 
     def scan(self, space: str) -> Iterator[tuple[str, bytes]]:
         return self._reader.scan(space)
@@ -63,6 +76,28 @@ class State:
     def inc_value(self, key: str, count: int = 1) -> None:
         """Add to one of the run's stats."""
         self.increment(STATS, key, count)
+
+    def set_value(self, key: str, value: Any) -> None:
+        """Set one of the run's stats, to anything that an item may hold."""
+        if is_engines_stat(key):
+            raise UsageError(f"The engine counts {key!r} itself. Give your stat another name.")
+        if type(value) is int and abs(value) < 2**53:
+            self.put(STATS, key, b"%d" % value)
+            self.delete(STAT_VALUES, key)
+        else:
+            self.put(STAT_VALUES, key, pack_item(value))
+            self.delete(STATS, key)
+        self._batch().counts.pop((STATS, key), None)
+
+    def get_value(self, key: str, default: Any = None) -> Any:
+        """One of the run's stats over the whole fleet, with what this worker has just added."""
+        if (count := self.latest(STATS, key)) is not None:
+            return int(count)
+        return default if (stored := self.latest(STAT_VALUES, key)) is None else unpack(stored)
+
+    def get_stats(self) -> dict[str, Any]:
+        """All of the run's stats, as last committed."""
+        return read_stats(self._reader)
 
 
 def _checked(value: bytes) -> bytes:
@@ -120,7 +155,8 @@ class Crawl(Protocol):
     processor: BaseProcessor
     pipelines: Sequence[Any]
     state: State
-    stats: State  # The same object, for `inc_value`.
+    stats: State  # The same object, for `inc_value`, `set_value` and `get_value`.
+    values: ProcessorState  # What the processor knows as `self.state`.
 
     @property
     def attempt(self) -> Attempt | None:

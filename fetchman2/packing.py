@@ -10,7 +10,7 @@ from uuid import UUID
 
 import msgpack
 
-from fetchman2.errors import UsageError
+from fetchman2.errors import UnknownClass, UsageError
 
 # The position is the stored type code: add at the end only.
 _EXTENSIONS: list[tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = [
@@ -26,10 +26,19 @@ _EXTENSIONS: list[tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = [
     (int, hex, lambda digits: int(digits, 16)),
 ]
 _PLAIN: tuple[Any, ...] = (float, bytes, list)
+_OBJECT = 64  # The type code of what `objects` takes apart.
+_EXACT = frozenset(kind for kind, _, _ in _EXTENSIONS)
 
 
-def _packer(fallback: Callable[[Any], Any]) -> Callable[[Any], bytes]:
+def _packer(fallback: Callable[[Any], Any], *, exactly: bool = False) -> Callable[[Any], bytes]:
     def simplify(value: Any) -> Any:
+        if exactly and (type(value) not in _EXACT or _has_named_zone(value)):
+            from fetchman2.objects import take_apart
+
+            if parts := take_apart(value):
+                return msgpack.ExtType(_OBJECT, packer(1024).pack(parts))
+            if isinstance(value, Mapping):
+                return fallback(value)
         if isinstance(value, Enum):
             return fallback(value)
         for code, (kind, flatten, _) in enumerate(_EXTENSIONS):
@@ -52,15 +61,21 @@ def _packer(fallback: Callable[[Any], Any]) -> Callable[[Any], bytes]:
             packed: bytes = packer(4096).pack(value)
         except (TypeError, ValueError) as error:
             raise UsageError(f"Cannot store this value: {error}") from None
+        except RecursionError:
+            raise UsageError("Cannot store this value: it contains itself.") from None
         return packed
 
     return pack
 
 
+def _has_named_zone(value: Any) -> bool:
+    return type(value) is datetime and bool(getattr(value.tzinfo, "key", None))
+
+
 def _refuse(value: Any) -> Any:
     raise TypeError(
         f"it holds a {type(value).__name__}. Use text, numbers, bytes, dates, Decimal, "
-        "and lists, sets or dicts of them."
+        "items, and lists, sets or dicts of them."
     )
 
 
@@ -78,15 +93,34 @@ def _flatten(value: Any) -> Any:
 
 
 pack = _packer(_refuse)
-"""For values that must come back as they were, such as a request's meta."""
+"""For our own records. A subclass of a container comes back as the plain one."""
+
+pack_exactly = _packer(_refuse, exactly=True)
+"""For a user's values, such as a request's meta. Items and containers keep their classes."""
 
 pack_item = _packer(_flatten)
 """For output: item objects become dicts, and enums and paths their values."""
 
 
 def _restore(code: int, packed: bytes) -> Any:
+    if code == _OBJECT:
+        from fetchman2.objects import put_together
+
+        return put_together(*unpack(packed))
     return _EXTENSIONS[code][2](unpack(packed))
+
+
+def _restore_if_known(code: int, packed: bytes) -> Any:
+    try:
+        return _restore(code, packed)
+    except UnknownClass:
+        return msgpack.ExtType(code, packed)
 
 
 def unpack(packed: bytes) -> Any:
     return msgpack.unpackb(packed, ext_hook=_restore, strict_map_key=False)
+
+
+def unpack_what_is_known(packed: bytes) -> Any:
+    """A value of an unknown class stays packed, and so can be stored again as it was."""
+    return msgpack.unpackb(packed, ext_hook=_restore_if_known, strict_map_key=False)

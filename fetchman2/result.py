@@ -16,14 +16,19 @@ _WHY_NOT_FETCHED = {
 }
 
 
+def is_engines_stat(key: str) -> bool:
+    others = ("items", "items_dropped", "items_rejected", "fatal", "retried")
+    return key in OUTCOMES + others or key.startswith(("failed/", "skipped/", "fields/"))
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-class Result(dict[str, int]):
+class Result(dict[str, Any]):
     """The run's counters, where an absent one is 0, and its verdict."""
 
-    def __init__(self, counts: dict[str, int], run_id: str, *, finished: bool) -> None:
+    def __init__(self, counts: dict[str, Any], run_id: str, *, finished: bool) -> None:
         super().__init__(counts)
         self.run_id = run_id
         self.finished = finished

@@ -30,12 +30,22 @@ class Stats(Counter[str]):
     def inc_value(self, key: str, count: int = 1) -> None:
         self[key] += count
 
+    def set_value(self, key: str, value: Any) -> None:
+        self[key] = value
+
+    def get_value(self, key: str, default: Any = None) -> Any:
+        return self.get(key, default)
+
+    def get_stats(self) -> dict[str, Any]:
+        return dict(self)
+
 
 @dataclass
 class Output:
     items: list[Any] = field(default_factory=list)
     requests: list[Request] = field(default_factory=list)  # Their callbacks are names.
     stats: Stats = field(default_factory=Stats)
+    state: dict[str, Any] = field(default_factory=dict)  # After `run_callback`.
 
     @property
     def urls(self) -> list[str]:
@@ -73,8 +83,8 @@ class _Bench:
 
     run_id = "test"
 
-    def __init__(self, source: Path, stats: Any) -> None:
-        self._source, self.stats = source, stats
+    def __init__(self, source: Path, stats: Any, values: Any) -> None:
+        self._source, self.stats, self.values = source, stats, values
 
     def fetch(self, request: Request) -> Response:
         if not is_recording(self._source):
@@ -91,6 +101,8 @@ def run_callback(
     url: Request | str | None = None,
     *,
     meta: Mapping[str, Any] | None = None,
+    cb_kwargs: Mapping[str, Any] | None = None,
+    state: Mapping[str, Any] | None = None,
 ) -> Output:
     """What `Books().book` yields for one page. Its exceptions are raised; no pipeline runs."""
     processor = getattr(callback, "__self__", None)
@@ -98,10 +110,12 @@ def run_callback(
         raise UsageError(f"Pass a method of a processor, such as Books().book, not {callback!r}.")
     response, output, names = saved_response(source, url), Output(), Callbacks(processor)
     response.meta.update(meta or {})
-    processor.engine = bench = _Bench(Path(source), output.stats)
+    response.request.cb_kwargs.update(cb_kwargs or {})
+    output.state.update(state or {})
+    processor.engine = bench = _Bench(Path(source), output.stats, output.state)
     token = current_usage.set(bench)
     try:
-        results = callback(response)
+        results = callback(response, **response.request.cb_kwargs)
         for result in results if isinstance(results, Iterator | list | tuple | set) else [results]:
             if isinstance(result, Request):
                 output.requests.append(names.storable(result))

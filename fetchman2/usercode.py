@@ -1,7 +1,9 @@
 """Runs users' Python files, and shows their errors."""
 
 import sys
+import sysconfig
 import traceback
+from collections.abc import Iterable
 from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_loader
 from pathlib import Path
@@ -30,6 +32,34 @@ def load_module(path: Path) -> ModuleType:
     except Exception as error:
         raise UsageError(f"Cannot load {path}:\n{short_traceback(error)}") from None
     return module
+
+
+def source_files(objects: Iterable[object]) -> list[Path]:
+    """The files of their classes, and the project files that those import."""
+    libraries = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+    pending = [sys.modules.get(kind.__module__) for one in objects for kind in type(one).__mro__]
+    files: set[str] = set()
+    while pending:
+        module = pending.pop()
+        file = _source_file(module)
+        if not file or file in files or file.startswith(_PACKAGE + "/"):
+            continue
+        files.add(file)
+        for value in list(vars(module).values()):
+            used = value if isinstance(value, ModuleType) else _home_of(value)
+            if not _source_file(used).startswith(libraries):
+                pending.append(used)
+    return [Path(file) for file in sorted(files)]
+
+
+def _home_of(value: object) -> ModuleType | None:
+    name = getattr(value if callable(value) else type(value), "__module__", None)
+    return sys.modules.get(name) if isinstance(name, str) else None
+
+
+def _source_file(module: ModuleType | None) -> str:
+    file = str(vars(module).get("__file__")) if module else ""
+    return file if file.endswith(".py") and Path(file).is_file() else ""
 
 
 def short_traceback(error: BaseException) -> str:

@@ -186,7 +186,7 @@ def _report(core: SpiderCore, result: Result, options: RunOptions) -> None:
     log.log(level, "%s", result.summary(), extra={"fields": {"stats": result}})
     if options.stats:
         facts = {"run_id": result.run_id, "finished": result.finished, "seconds": result.seconds}
-        options.stats.write_text(json.dumps(facts | result, indent=2) + "\n")
+        options.stats.write_text(json.dumps(facts | result, indent=2, default=str) + "\n")
 
 
 def _tune_process() -> None:

@@ -26,7 +26,7 @@ class _JsonFormatter(logging.Formatter):
             "pid": record.process,
             "message": super().format(record),
         }
-        return json.dumps(entry | getattr(record, "fields", {}))
+        return json.dumps(entry | getattr(record, "fields", {}), default=str)
 
 
 def set_up_logging(*, as_json: bool = False, quiet: bool = False) -> None:

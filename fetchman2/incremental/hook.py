@@ -75,7 +75,8 @@ class Incremental:
         if not request.meta.get("incremental", True):
             return None
         meta = sorted((repr(k), v) for k, v in request.meta.items() if k != "lastmod")
-        inputs = digest(pack_item([request.callback, meta]))
+        named = sorted(request.cb_kwargs.items())
+        inputs = digest(pack_item([request.callback, meta, *named]))
         key = request.fingerprint().hex()
         before = pages.read_page(stored) if (stored := self._crawl.state.get(PAGES, key)) else None
         comparable = before is not None and (

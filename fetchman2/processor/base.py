@@ -1,11 +1,15 @@
 """BaseProcessor: a site's start, scope and callbacks."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, MutableMapping, Sequence
 from functools import cached_property
-from typing import Any, Protocol, Self
+from logging import Logger
+from typing import Any, Protocol, Self, overload
 
 from fetchman2.errors import UsageError
+from fetchman2.processor.logs import logger_for
 from fetchman2.processor.rules import Rule, apply_rules
+from fetchman2.processor.state import ProcessorState
+from fetchman2.result import Result
 from fetchman2.web import urls
 from fetchman2.web.request import Request
 from fetchman2.web.response import Response
@@ -15,14 +19,41 @@ class Counters(Protocol):
     def inc_value(self, key: str, count: int = 1) -> None: ...
 
 
+class Stats(Counters, Protocol):
+    def set_value(self, key: str, value: Any) -> None: ...
+    def get_value(self, key: str, default: Any = None) -> Any: ...
+    def get_stats(self) -> dict[str, Any]: ...
+
+
 class Engine(Protocol):
     """What the running crawl offers its processor."""
 
     @property
     def run_id(self) -> str: ...
     @property
-    def stats(self) -> Counters: ...
+    def stats(self) -> Stats: ...
+    @property
+    def values(self) -> ProcessorState: ...
     def fetch(self, request: Request) -> Response: ...
+
+
+class _RunsState:
+    """Not a property, so that a processor may have a `state` of its own, as in `-a state=CA`."""
+
+    @overload
+    def __get__(self, processor: None, kind: type) -> Self: ...
+    @overload
+    def __get__(self, processor: "BaseProcessor", kind: type) -> MutableMapping[str, Any]: ...
+    def __get__(self, processor: "BaseProcessor | None", kind: type) -> Any:
+        if processor is None:
+            return self
+        if processor.engine is None:
+            raise _NotRunning("self.state exists only in a run. Fill it in start_requests.")
+        return processor.engine.values
+
+
+class _NotRunning(UsageError, AttributeError):
+    """Also an AttributeError, so that `getattr(self, "state", None)` works in `__init__`."""
 
 
 class BaseProcessor:
@@ -43,6 +74,7 @@ class BaseProcessor:
     downloaders: Mapping[str, Any] = {}  # Named for `Request(downloader=...)`.
 
     engine: Engine | None = None
+    state = _RunsState()
 
     def __new__(cls, *_arguments: Any, **_named: Any) -> Self:
         processor = super().__new__(cls)
@@ -57,6 +89,9 @@ class BaseProcessor:
     def process(self, response: Response) -> Any:
         """The default callback. It applies `rules`."""
         return self.follow_rules(response)
+
+    def run_finished(self, result: Result) -> None:
+        """Called once in the whole fleet, when the run has finished and its outputs are whole."""
 
     def follow_rules(self, response: Response) -> Iterator[Request]:
         return apply_rules(self.rules, response, self)
@@ -82,8 +117,12 @@ class BaseProcessor:
         """Download here and now, politely, with retries and redirects. Any status is returned."""
         return self._running().fetch(Request(request) if isinstance(request, str) else request)
 
+    @cached_property
+    def logger(self) -> Logger:
+        return logger_for(spider_id_of(type(self), self.spider_id))
+
     @property
-    def stats(self) -> Counters:
+    def stats(self) -> Stats:
         return self._running().stats
 
     @property
@@ -110,6 +149,12 @@ class BaseProcessor:
             if not isinstance(seed, str | Request):
                 raise UsageError(f"start_requests must hold requests or URLs, not {seed!r}.")
             yield Request(seed) if isinstance(seed, str) else seed
+        if self.engine is not None:
+            self.engine.values.save()
+
+
+def spider_id_of(kind: type[BaseProcessor], stated: str) -> str:
+    return stated or kind.__name__.lower()
 
 
 def _host_named(entry: str) -> str:

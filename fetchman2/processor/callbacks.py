@@ -56,7 +56,7 @@ class Callbacks:
                     return name
         raise UsageError(
             f"The callback {callback!r} is not a method of {type(self._processor).__name__}, "
-            "so it cannot be queued. Pass a method or its name, and put arguments in meta."
+            "so it cannot be queued. Pass a method or its name, and put arguments in cb_kwargs."
         )
 
     def _attributes(self) -> list[str]:

@@ -41,7 +41,7 @@ def _takes_one_argument(function: Callable[..., Any]) -> bool:
     from inspect import signature
 
     try:
-        signature(function).bind("self", "response")
+        signature(function).bind_partial("self", "response")
     except TypeError:
         return True
     return False

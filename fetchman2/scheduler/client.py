@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from weakref import WeakValueDictionary
 
 from gevent.event import AsyncResult, Event
-from gevent.lock import Semaphore
+from gevent.lock import RLock, Semaphore
 
-from fetchman2.scheduler.contract import Batch, Bookings, Change, Grant, Permit, Scheduler
+from fetchman2.scheduler.contract import STATS, Batch, Bookings, Change, Grant, Permit, Scheduler
 
 
 class Lapsed(Exception):
@@ -30,6 +30,7 @@ class SchedulerClient:
         self.roles: set[str] = set()
         self.stale: set[str] = set()  # The state spaces that others have changed.
         self.broken = False  # An exchange failed, so its batch is gone and none may follow.
+        self.exchanging = RLock()  # While it is held, a batch is neither here nor committed.
         self._before_commit = before_commit
         self._number = 0
         self._committed = Event()
@@ -46,6 +47,10 @@ class SchedulerClient:
         return time.monotonic() + self._clock_offset
 
     def exchange(self, want: int) -> Grant:
+        with self.exchanging:
+            return self._exchange(want)
+
+    def _exchange(self, want: int) -> Grant:
         self.wake.clear()
         batch, bookings, committed = self.batch, self.bookings, self._committed
         self.batch, self.bookings, self._committed = (
@@ -90,6 +95,9 @@ class SchedulerClient:
         pending.changes += batch.changes
         pending.announce += batch.announce
         counts = pending.counts
+        for change in batch.changes:
+            if change.space == STATS:  # A commit writes values first, and then adds to them.
+                counts.pop((STATS, change.key), None)
         for key, count in batch.counts.items():
             counts[key] += count
         self.wake.set()

@@ -6,7 +6,7 @@ Times are seconds on the scheduler's own clock, so workers' clocks need not agre
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, Protocol, Self
+from typing import Any, Literal, NamedTuple, Protocol, Self
 
 from fetchman2.errors import SchedulerError
 from fetchman2.packing import unpack
@@ -19,6 +19,7 @@ RESERVATION = 0.25  # How long a refused `acquire` keeps queued requests off its
 # The state spaces that several modules use.
 KEPT = "keep/"  # Those with this prefix outlive their run.
 STATS = "stats"  # The run's counters.
+STAT_VALUES = "stats/values"  # The stats that were set to something other than a whole number.
 PAST = KEPT + "runs"  # Earlier runs' ids; and under "", the stats of the last that finished.
 FAILED = "failed"  # The failure list.
 REJECTED = "rejected"  # Dropped and refused items: key -> [reason, item].
@@ -241,6 +242,10 @@ class Scheduler(StateReader, Protocol):
 
 def read_counts(state: StateReader, space: str = STATS) -> dict[str, int]:
     return {key: count for key, value in sorted(state.scan(space)) if (count := int(value))}
+
+
+def read_stats(state: StateReader) -> dict[str, Any]:
+    return {key: unpack(stored) for key, stored in state.scan(STAT_VALUES)} | read_counts(state)
 
 
 def previous_stats(state: StateReader) -> tuple[str | None, dict[str, int]]:

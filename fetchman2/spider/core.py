@@ -15,7 +15,7 @@ from fetchman2.errors import UsageError
 from fetchman2.fetch.downloaders import Downloaders
 from fetchman2.hooks import Hooks
 from fetchman2.pipeline.chain import Chain
-from fetchman2.processor.base import BaseProcessor
+from fetchman2.processor.base import BaseProcessor, spider_id_of
 from fetchman2.processor.callbacks import Callbacks
 from fetchman2.result import Result
 from fetchman2.scheduler import choose_scheduler
@@ -54,7 +54,7 @@ class SpiderCore:
         settings |= {name: value for name, value in aliases.items() if value is not None}
         self.processor = processor
         self.spider_id = require_name(
-            processor.spider_id or type(processor).__name__.lower(), "The spider_id"
+            spider_id_of(type(processor), processor.spider_id), "The spider_id"
         )
         self.settings = Settings.gather({**processor.settings, **settings}, overrides)
         self.use_proxy = use_proxy

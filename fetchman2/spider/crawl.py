@@ -7,8 +7,10 @@ from typing import Any
 
 from fetchman2.errors import UsageError
 from fetchman2.extension import State
+from fetchman2.processor.state import ProcessorState
 from fetchman2.scheduler.contract import Batch, Overview, Run, Scheduler
 from fetchman2.scheduler.failures import Failure, failures
+from fetchman2.scheduler.uncommitted import Uncommitted
 from fetchman2.spider.parts import Parts, Tools
 from fetchman2.spider.task import Task, current_task
 from fetchman2.web.request import Request
@@ -23,8 +25,10 @@ class RunningCrawl:
         self.settings, self.processor = parts.settings, parts.processor
         self.pipelines: Sequence[Any] = parts.chain.pipelines
         self.spider_id, self.run, self.run_id = spider_id, run, run.id
-        detached = State(scheduler, self._next_batch)
-        self.state = self.stats = State(scheduler, self._attempts_batch, detached)
+        detached = State(scheduler, self._next_batch, self._latest)
+        self.state = self.stats = State(scheduler, self._attempts_batch, self._latest, detached)
+        self.values = ProcessorState(self.state, current_task.get, self.commit)
+        self._workers, self._attempts = Uncommitted(), Uncommitted()
         self._scheduler = scheduler
         self._failure_log = parts.failure_log
         self._loose = Batch()  # What is written while no worker runs.
@@ -35,9 +39,16 @@ class RunningCrawl:
     def _attempts_batch(self) -> Batch:
         return task.batch if (task := current_task.get()) else self._next_batch()
 
+    def _latest(self, space: str, key: str) -> bytes | None:
+        with self.tools.client.exchanging if self.tools else nullcontext():
+            value = self._scheduler.get(space, key)
+        value = self._workers.over(value, self._next_batch(), space, key)
+        task = current_task.get()
+        return self._attempts.over(value, task.batch, space, key) if task else value
+
     def _running(self) -> Tools:
         if self.tools is None:
-            raise UsageError("That works only while pages are fetched, not in open or close.")
+            raise UsageError("That works only while pages are fetched, not before or after.")
         return self.tools
 
     @property

@@ -10,14 +10,14 @@ from fetchman2.settings import Settings
 
 def feature_hooks(processor: BaseProcessor, settings: Settings) -> list[Any]:
     """In the order that they are called: a run's health decides whether it is built upon."""
-    hooks = [load(PARTS["health"])(processor)]
+    hooks = [load(PARTS["health"])(processor), load(PARTS["resuming"])()]
     if settings.record:
         hooks.append(load(PARTS["record"])(settings.record))
     if settings.replay:
         hooks.append(load(PARTS["replay_report"])())
     if settings.incremental:
         hooks.append(load(PARTS["incremental"])())
-    return hooks
+    return [*hooks, load(PARTS["ending"])(processor)]
 
 
 def stand_in_downloader(settings: Settings) -> Downloader | None:

@@ -23,6 +23,7 @@ from fetchman2.scheduler.contract import (
     Scheduler,
     Terms,
     read_counts,
+    read_stats,
 )
 from fetchman2.settings import Settings
 from fetchman2.web.request import digest
@@ -124,7 +125,7 @@ def _remember(scheduler: Scheduler, run: Run) -> None:
 def result_of(scheduler: Scheduler) -> Result:
     run, overview = scheduler.run(), scheduler.overview()
     assert run is not None
-    result = Result(read_counts(scheduler), run.id, finished=run.status == "finished")
+    result = Result(read_stats(scheduler), run.id, finished=run.status == "finished")
     if waiting := overview.waiting + overview.leased:
         result["waiting"] = waiting
     result.examples = {reason: url.decode() for reason, url in scheduler.scan(EXAMPLES)}

@@ -2,7 +2,7 @@
 
 import logging
 import zlib
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Iterator, MutableMapping
 from contextvars import ContextVar
 from typing import Any
 
@@ -17,6 +17,7 @@ from fetchman2.errors import (
     Retry,
     SchedulerError,
     Skip,
+    UnknownClass,
 )
 from fetchman2.extension import Outcome
 from fetchman2.fetch.permit import HeldPermit
@@ -106,6 +107,8 @@ class Task(Clocked):
         if request.trail.pushed:
             self.outcome = Outcome.POSTPONED
             return self._queue(request, Trail(start=True))
+        if request.unreadable:
+            raise UnknownClass(request.unreadable)
         if self.lease.deaths:
             self._refuse_if_lethal()
         self.response = response = self._tools.fetcher.send(request, permit)
@@ -122,17 +125,18 @@ class Task(Clocked):
         name = str(request.callback or "process")
         response.scan_plan = parts.scan_plans[name]
         try:
-            self._call(parts.callbacks.named(name), response)
+            self._call(name, (response,), request.given("cb_kwargs") or {})
         except RequestError as error:  # From its own `self.fetch`, whose retries are spent.
             return self._fail_in_code(error)
         self.batch.counts[STATS, "done"] += 1
 
-    def _call(self, callback: Callable[..., Any], *arguments: Any) -> None:
+    def _call(self, name: str, arguments: tuple[Any, ...], named: dict[str, Any]) -> None:
         """Run a callback or an errback, and take in what it yields or returns."""
         is_repeat, children, repeats = self._tools.admission.is_repeat, self.children, 0
+        callback, self._called = self._parts.callbacks.named(name), name
         self.start_clock(self._parts.watchdog)
         try:
-            results = callback(*arguments)
+            results = callback(*arguments, **named)
             if not isinstance(results, _MANY_RESULTS):
                 results = (results,)
             for result in results:
@@ -228,7 +232,7 @@ class Task(Clocked):
         kind, cause, fatal = judge_failure(request, error)
         if request.errback is not None:
             try:
-                self._call(self._parts.callbacks.named(str(request.errback)), request, error)
+                self._call(str(request.errback), (request, error), {})
             except Retry as again:
                 if (delay := next_attempt(request, again, self._parts.settings)) is not None:
                     return self._requeue(delay, Outcome.RETRIED)

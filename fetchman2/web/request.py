@@ -10,8 +10,8 @@ from urllib.parse import urlencode
 
 import msgspec
 
-from fetchman2.errors import UsageError, did_you_mean
-from fetchman2.packing import pack, unpack
+from fetchman2.errors import UnknownClass, UsageError, did_you_mean
+from fetchman2.packing import pack, pack_exactly, unpack, unpack_what_is_known
 from fetchman2.secrets import is_secret, redact
 from fetchman2.web import urls
 from fetchman2.web.filenames import destination
@@ -28,7 +28,7 @@ IDEMPOTENT_METHODS = frozenset({"GET", "HEAD", "OPTIONS", "PUT", "DELETE", "TRAC
 _IDENTITY_FIELDS = frozenset(
     {"method", "body", "headers", "session", "render", "save_to", "key", "duplicate_remove"}
 )
-_CONTAINERS = ("headers", "cookies", "meta")
+_CONTAINERS = ("headers", "cookies", "meta", "cb_kwargs")
 _TRAIL_FIELDS = frozenset(Trail._fields)
 
 
@@ -64,11 +64,13 @@ class Request:
     allow_partial: bool = False
 
     trail: Trail = Trail()
+    unreadable: str = ""  # Why its stored meta or cb_kwargs could not be brought back.
 
     # Made on first use.
     headers: Headers
     cookies: dict[str, str]
     meta: dict[str, Any]
+    cb_kwargs: dict[str, Any]
 
     def __init__(
         self,
@@ -98,6 +100,7 @@ class Request:
         save_to: str | os.PathLike[str] | None = None,
         allow_partial: bool = False,
         obey_robots: bool = True,
+        cb_kwargs: Mapping[str, Any] | None = None,
     ) -> None:
         if type(url) is not urls.DeadLink:
             url, credentials = urls.split_credentials(_with_params(urls.parse(url), params))
@@ -120,6 +123,8 @@ class Request:
             self.cookies = dict(cookies)
         if meta:
             self.meta = dict(meta)
+        if cb_kwargs:
+            self.cb_kwargs = dict(cb_kwargs)
         if priority:
             self.priority = priority
         if not allow_redirects:
@@ -156,6 +161,11 @@ class Request:
             return self.__dict__.setdefault(name, Headers() if name == "headers" else {})
 
     def _set_body(self, data: Fields | str | bytes | None, json: Any) -> None:
+        if callable(data):
+            raise UsageError(
+                "A Request's second argument is the data to post. "
+                f"Write Request(url, callback=self.{getattr(data, '__name__', 'method')})."
+            )
         if data is not None and json is not None:
             raise UsageError("Give a request data or json, not both.")
         if json is not None:
@@ -200,7 +210,7 @@ class Request:
         return chain[0] if (chain := self.trail.chain) else self.url
 
     def given(self, name: str) -> Any:
-        """Its `headers`, `cookies` or `meta`, or None. Reading the attribute would make them."""
+        """Its `headers`, `cookies`, `meta` or `cb_kwargs`, or None, without making them."""
         return self.__dict__.get(name)
 
     def replace(self, **changes: Any) -> Self:
@@ -288,15 +298,22 @@ class Request:
             fields.update(compress(zip(Trail._fields, trail, strict=False), trail))
         if headers := fields.pop("headers", None):
             fields["headers"] = [list(pair) for pair in headers.pairs()]
+        if self.unreadable:
+            del fields["unreadable"]
         try:
-            return pack(fields)
+            return pack_exactly(fields)
         except UsageError as error:
-            raise UsageError(f"The meta of {self!r} cannot be queued. {error}") from None
+            what = "meta or cb_kwargs" if "cb_kwargs" in fields else "meta"
+            raise UsageError(f"The {what} of {self!r} cannot be queued. {error}") from None
 
     @classmethod
     def from_bytes(cls, stored: bytes) -> Self:
         request = object.__new__(cls)
-        request.__dict__ = fields = unpack(stored)
+        try:
+            fields = unpack(stored)
+        except UnknownClass as error:  # It must still be fit to list as failed, and to retry.
+            fields = unpack_what_is_known(stored) | {"unreadable": str(error)}
+        request.__dict__ = fields
         if marks := _TRAIL_FIELDS.intersection(fields):
             request.trail = Trail(**{name: fields.pop(name) for name in marks})
         if "headers" in fields:
@@ -307,7 +324,7 @@ class Request:
         return f"<{self.method} {redact(self.url)}>"
 
 
-_REPLACEABLE = Request.__annotations__.keys() - {"trail"} | {"data", "json", "params"}
+_REPLACEABLE = Request.__annotations__.keys() - {"trail", "unreadable"} | {"data", "json", "params"}
 
 
 def _form_encoded(fields: Fields) -> str:

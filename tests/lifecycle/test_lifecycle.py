@@ -1,0 +1,168 @@
+"""`self.state`, stats, `self.logger`, `run_finished`, and what a resume says."""
+
+import subprocess
+import sys
+from datetime import date
+from functools import cached_property
+from pathlib import Path
+
+import pytest
+from support.crawling import TREE_SPIDER, Follow, crawl, fetchman2, write_spider
+
+from fetchman2 import Halt, Request, Retry, UsageError
+
+
+class Counting(Follow):
+    halts_at = None
+
+    def start_requests(self):
+        self.state["token"] = "secret"
+        self.state.setdefault("pages", []).append("start")
+        yield Request(self.url)
+
+    def process(self, response):
+        self.state["count"] = self.state.get("count", 0) + 1
+        self.state["pages"].append(response.url)
+        self.stats.inc_value("seen")
+        if self.state["count"] == self.halts_at:
+            raise Halt("enough")
+        yield from super().process(response)
+
+    def run_finished(self, result):
+        self.ends.append((dict(self.state), result["items"], self.stats.get_value("seen")))
+
+
+def test_state_is_exact_within_a_worker_and_lasts_through_a_resume(site, both_schedulers):
+    url, ends = site.tree(60), []
+    with pytest.raises(Halt):
+        crawl(Counting(url=url, ends=ends, halts_at=20))
+    assert ends == []
+    crawl(Counting(url=url, ends=ends))
+    ((state, items, seen),) = ends
+    assert (state["token"], state["count"], items, seen) == ("secret", 60, 60, 60)
+    assert sorted(state["pages"]) == sorted(["start", *(f"{site.url}{n}" for n in range(60))])
+
+
+def test_a_new_run_begins_with_no_state(site):
+    ends = []
+    for _ in range(2):
+        crawl(Counting(url=site.tree(2), ends=ends))
+    assert [state["count"] for state, _, _ in ends] == [2, 2]
+
+
+def test_state_outlasts_a_retry_and_acts_as_a_dict(site):
+    class Refreshing(Follow):
+        def process(self, response):
+            if "token" not in self.state:
+                self.state.update(token="fresh", old=1)
+                raise Retry("no token")
+            del self.state["old"]
+            self.state["new"] = (1, date(2026, 1, 2))
+            for key, value in ((1, "x"), ("x", object())):
+                with pytest.raises(UsageError, match=r"self\.state"):
+                    self.state[key] = value
+            yield dict(self.state)
+
+    result = crawl(Refreshing(start_requests=site.tree(1)))
+    assert result.collected == [{"token": "fresh", "new": (1, date(2026, 1, 2))}]
+
+
+def test_a_processor_may_have_a_state_and_a_logger_of_its_own():
+    own = Follow(state="CA", logger=print)
+    assert (own.state, own.logger, getattr(Follow(), "state", None)) == ("CA", print, None)
+
+
+def test_stats_are_set_and_read(site, both_schedulers):
+    class Reporting(Follow):
+        def process(self, response):
+            stats = self.stats
+            stats.inc_value("level", 7)
+            stats.set_value("level", 10)
+            stats.inc_value("level")
+            stats.inc_value("pages")
+            stats.set_value("last", date(2026, 1, 2))
+            assert stats.get_value("last") == date(2026, 1, 2)
+            assert (stats.get_value("level"), stats.get_value("absent", 5)) == (11, 5)
+            with pytest.raises(UsageError, match="counts 'done' itself"):
+                stats.set_value("done", 0)
+            yield {"n": stats.get_value("pages")}
+            yield from (r for r in super().process(response) if isinstance(r, Request))
+
+        def run_finished(self, result):
+            self.stats.set_value("share", result["items"] / 80)
+
+    result = crawl(Reporting(start_requests=site.tree(40)))
+    assert sorted(item["n"] for item in result.collected) == list(range(1, 41))
+    assert (result["level"], result["last"], result["share"]) == (11, date(2026, 1, 2), 0.5)
+
+
+def test_an_error_in_run_finished_fails_the_run_and_a_generator_is_refused(site, caplog):
+    class Failing(Follow):
+        def run_finished(self, result):
+            raise KeyError("mail")
+
+    class Yielding(Follow):
+        def run_finished(self, result):
+            yield {}
+
+    assert crawl(Failing(start_requests=site.tree(1))).exit_code == 1
+    assert "KeyError: 'mail'" in caplog.text
+    with pytest.raises(UsageError, match="cannot yield"):
+        crawl(Yielding())
+
+
+@pytest.mark.slow
+def test_run_finished_is_called_once_in_a_fleet_and_sees_whole_outputs(site, launch):
+    method = """
+    def run_finished(self, result):
+        self.logger.info("Rows: %d", len(open("out.csv").readlines()) - 1)
+    """
+    run = ["run", write_spider(TREE_SPIDER + method), "-a", f"url={site.tree(80, 1, 0.03)}"]
+    workers = [launch(*run, "-o", "out.csv", "--run-id", "one") for _ in range(3)]
+    assert [worker.wait(60) for worker in workers] == [0, 0, 0]
+    lines = "".join(worker.log() for worker in workers).splitlines()
+    assert [line for line in lines if "Rows" in line] == ["Rows: 80"]
+
+
+def test_a_resume_names_the_attributes_that_were_lost(site, caplog):
+    class Remembering(Follow):
+        names, untouched, halts = {"a": []}, [1], False
+
+        @cached_property
+        def table(self):
+            return {}
+
+        def process(self, response):
+            if self.halts and response.url.endswith("/1"):
+                raise Halt("enough")
+            self.token = self.table
+            self.names["a"].append(response.url)
+            yield from super().process(response)
+
+    with pytest.raises(Halt):
+        crawl(Remembering(start_requests=site.tree(2), halts=True))
+    assert not caplog.messages
+    crawl(Remembering(start_requests=site.tree(2)))
+    (said,) = caplog.messages
+    assert "changed self.names, self.token in another process" in said
+
+
+@pytest.mark.slow
+def test_a_resume_says_when_the_code_has_changed(site):
+    halting = TREE_SPIDER + "            from fetchman2 import Halt; raise Halt('enough')\n"
+    run = ["run", write_spider(halting), "-a", f"url={site.tree(2)}"]
+    fetchman2(*run, expect=1)
+    assert "code has changed" not in fetchman2(*run, expect=1).stderr
+    write_spider()
+    assert "code has changed" in fetchman2(*run).stderr
+
+
+def test_the_loggers_info_shows_once_with_or_without_set_up():
+    Path("program.py").write_text(
+        "import logging, fetchman2\n"
+        "logger = fetchman2.BaseProcessor(spider_id='shop').logger\n"
+        "logger.debug('hidden'), logger.info('one')\n"
+        "logging.basicConfig(format='%(name)s %(message)s'), logger.info('two')\n"
+    )
+    done = subprocess.run([sys.executable, "program.py"], capture_output=True, text=True)
+    assert done.stderr == "one\nfetchman2.spider.shop two\n"
