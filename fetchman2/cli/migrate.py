@@ -4,15 +4,18 @@ import inspect
 import logging
 import os
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import click
+import gevent
 
 from fetchman2.cli.run import pairs
 from fetchman2.cli.terminal import progress_line, set_up_logging
-from fetchman2.extension import Crawl
+from fetchman2.errors import SchedulerError
+from fetchman2.extension import Crawl, Hook
 from fetchman2.migrate.config import Config
 from fetchman2.migrate.migration import Migration
+from fetchman2.migrate.step import PROGRESS_INTERVAL
 
 log = logging.getLogger("fetchman2")
 
@@ -22,6 +25,24 @@ class _Progress(ExitStack):
 
     def open(self, crawl: Crawl) -> None:
         self.enter_context(progress_line(crawl))
+
+
+class _LoggedProgress(Hook):
+    """Its counterpart for a log file."""
+
+    def open(self, crawl: Crawl) -> None:
+        self._logger = gevent.spawn(self._log, crawl)
+
+    def _log(self, crawl: Crawl) -> None:
+        while True:
+            gevent.sleep(PROGRESS_INTERVAL)
+            with suppress(SchedulerError):  # The crawl reports it.
+                counts = crawl.state.counts()
+                figures = counts.get("done", 0), crawl.overview().waiting, counts.get("failed", 0)
+                log.info("crawler: %d answers, %d waiting, %d failed", *figures)
+
+    def close(self) -> None:
+        self._logger.kill()
 
 
 def _help(context: click.Context, config: Config) -> str:
@@ -69,7 +90,7 @@ def migrate(
     """
     set_up_logging(quiet=quiet)
     sys.path.append(os.getcwd())  # For the user's own steps.
-    hooks = [_Progress()] if sys.stderr.isatty() and not quiet else []
+    hooks = [] if quiet else [_Progress() if sys.stderr.isatty() else _LoggedProgress()]
     migration = Migration(pipeline, arguments, dry_run=dry_run, settings=settings, hooks=hooks)
     if show_help or show_pipeline:
         click.echo(_help(context, migration.config) if show_help else migration.config.show())

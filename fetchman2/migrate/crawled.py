@@ -3,6 +3,7 @@
 import sqlite3
 from collections import deque
 from collections.abc import Iterable, Iterator
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +16,18 @@ from fetchman2.web.request import digest
 
 _SCHEMA = """CREATE TABLE IF NOT EXISTS answers (
     path TEXT PRIMARY KEY, redirect TEXT, digest BLOB, links BLOB, item BLOB)"""
-# A page outranks a redirect of the same path, such as a cookie gate's.
+# A page outranks any other answer for its path, such as a cookie gate's redirect.
 _UPSERT = """INSERT INTO answers VALUES (?, ?, ?, ?, ?) ON CONFLICT (path) DO UPDATE SET
     redirect = excluded.redirect, digest = excluded.digest, links = excluded.links,
-    item = excluded.item WHERE redirect IS NOT NULL"""
+    item = excluded.item WHERE digest IS NULL"""
 
 
 class Crawled(Store):
-    """Takes `{"path", "redirect", "links", "item"}`, where all but the path are optional."""
+    """Takes `{"path", "redirect", "links", "item"}`, where all but the path are optional.
+
+    An answer that says that a page is gone, or has moved for good, has in its item `_final`: the
+    process that heard it. To a later process it is no evidence, since the page may be back.
+    """
 
     def __init__(self, file: Path) -> None:
         self.file = file
@@ -60,12 +65,32 @@ class Crawled(Store):
         self.close()
         self.file.unlink(missing_ok=True)
 
-    def items(self, starts: Iterable[str]) -> Iterator[Item]:
+    def pages(self) -> set[str]:
+        return {
+            path for (path,) in self._db.execute("SELECT path FROM answers WHERE digest NOTNULL")
+        }
+
+    def final_answers(self, process: str) -> set[str]:
+        rows = self._db.execute("SELECT path, item FROM answers WHERE digest IS NULL")
+        return {path for path, item in rows if (unpack(item) or {}).get("_final") == process}
+
+    def detours(self, final: set[str]) -> set[str]:
+        """The paths that lead to another, by any step that is not known to last."""
+        return {path for path, way in self._ways().items() if not final.issuperset(way[:-1])}
+
+    def links(self) -> Iterator[tuple[str, bool]]:
+        """Each link's target, and whether it is a hyperlink rather than shown in the page."""
+        for (stored,) in self._db.execute("SELECT links FROM answers"):
+            links = unpack(stored)
+            yield from links.items() if isinstance(links, dict) else ((it, True) for it in links)
+
+    def items(self, starts: Iterable[str], others: Iterable[str]) -> Iterator[Item]:
         """Breadth first by the links as written, whatever order the answers came in.
 
-        What has no content has `_skipped`: the reason, or None if no answer came of it.
+        Then come the `others`, which have `_is_unlinked`, and what they lead to. What has no
+        content has `_skipped`: the reason, or None if no answer came of it.
         """
-        leads_to = self._other_names()
+        leads_to = {path: way[-1] for path, way in self._ways().items()}
         aliases: dict[str, list[str]] = {}
         for path, target in sorted(leads_to.items()):
             aliases.setdefault(target, []).append(path)
@@ -78,22 +103,29 @@ class Crawled(Store):
                     seen.add(path)
                     queue.append(path)
 
-        discover(starts)
-        order = 0
-        while queue:
-            path = queue.popleft()
+        def walk() -> Iterator[tuple[str, bool]]:
+            discover(starts)
+            while queue:
+                yield queue.popleft(), False
+            for other in others:
+                discover([other])
+                while queue:
+                    yield (path := queue.popleft()), path == leads_to.get(other, other)
+
+        order = count()
+        for path, is_unlinked in walk():
             select = "SELECT links, item FROM answers WHERE path = ? AND redirect IS NULL"
-            known = {"_path": path, "_orig_path": path, "_aliases": aliases.get(path, [])}
+            known: Item = {"_path": path, "_orig_path": path, "_aliases": aliases.get(path, [])}
+            known |= {"_is_unlinked": True} if is_unlinked else {}
             if row := self._db.execute(select, (path,)).fetchone():
                 discover(unpack(row[0]))
-                yield unpack(row[1]) | known | {"_origin": path, "_sort_order": order}
-                order += 1
+                yield unpack(row[1]) | known | {"_origin": path, "_sort_order": next(order)}
             else:
                 yield known | {"_skipped": None}
 
-    def _other_names(self) -> dict[str, str]:
-        """Where redirects end. And a folder's URL is another name for its index file, as is a
-        URL with a query for the one without, if the same page came from both."""
+    def _ways(self) -> dict[str, list[str]]:
+        """The paths that each redirect passes, to its end. A folder's URL also leads to its index
+        file, as does a URL with a query to the one without, if the same page came from both."""
         step, digests = {}, {}
         for path, redirect, mark in self._db.execute("SELECT path, redirect, digest FROM answers"):
             if redirect is not None:
@@ -105,19 +137,18 @@ class Crawled(Store):
             twins += [path + name for name in INDEX_FILES if not split(path)[1]]
             if same := [twin for twin in twins if digests.get(twin) == mark]:
                 step[path] = same[0]
-        ends = {}
+        ways = {}
         for path in step:
-            end, passed = path, set()
+            end, passed = path, dict[str, None]()
             while end in step and end not in passed:
-                passed.add(end)
-                end = step[end]
+                passed[end], end = None, step[end]
             if end not in step:
-                ends[path] = end
-        return ends
+                ways[path] = [*passed, end]
+        return ways
 
 
 def _row(
-    path: str, redirect: str | None = None, links: Any = (), item: Any = None
+    path: str, redirect: str | None = None, links: Any = None, item: Any = None
 ) -> tuple[Any, ...]:
     mark = digest(pack(item["_content"])) if item and "_content" in item else None
-    return path, redirect, mark, pack(list(links)), pack(item)
+    return path, redirect, mark, pack(links or {}), pack(item)

@@ -1,6 +1,7 @@
 """The first step: crawl a site or a folder on the engine, and pass on what came of it."""
 
 import re
+import secrets
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
@@ -8,16 +9,17 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from fetchman2.catalog import load
-from fetchman2.errors import FetchmanError, Halt, Refused, RequestError, UsageError
+from fetchman2.errors import FetchmanError, Halt, HttpError, Refused, RequestError, UsageError
 from fetchman2.extension import Crawl, Hook
 from fetchman2.migrate import markup
 from fetchman2.migrate.cache import CacheStep, CacheWriter, Disk, cache_folder
 from fetchman2.migrate.config import Option
 from fetchman2.migrate.crawled import Crawled
-from fetchman2.migrate.items import HTML_TYPES, Item
+from fetchman2.migrate.items import HTML_TYPES, Item, old_paths
 from fetchman2.migrate.links import FOLDER, resolve
 from fetchman2.migrate.step import Step
 from fetchman2.processor.base import BaseProcessor
+from fetchman2.result import Result
 from fetchman2.secrets import redact
 from fetchman2.settings import Settings
 from fetchman2.spider.core import SpiderCore
@@ -31,6 +33,8 @@ _REFRESH = re.compile(r"""(?i)\s*(\d+)[\d.]*\s*[;,]\s*(?:url\s*=\s*)?["']?([^"']
 _REDIRECTING_DELAY = 1  # A page that waits longer than this is meant to be read.
 _MAX_REDIRECTS = 20
 _LOGOUT = re.compile(r"(?i)[/=_.](log|sign)[-_]?(out|off)\b(?![-_])")
+_GONE = (404, 410)
+_TEMPORARY = (302, 303, 307)
 _REFUSALS = ("http_401", "http_403", "http_407", "host_down")
 
 
@@ -48,6 +52,7 @@ class Crawler(Step):
         "subs": Option("", "Their replacements, line for line; <EMPTYSTRING> deletes"),
         "max": Option("", "Stop after this many URLs"),
         "maxsize": Option("", "Leave out what is over this many bytes"),
+        "remove_left_out": Option("false", "Take what the pipeline now leaves out for gone"),
         "ignore_robots": Option("false", "Disobey robots.txt"),
         "render": Option("false", "Run each page's JavaScript in Chromium"),
         "login_url": Option("", "The page with the site's login form"),
@@ -61,6 +66,8 @@ class Crawler(Step):
         self.substitutions = self._substitutions()
         self.folder: Path | None = None
         self.auth: tuple[str, str] | None = None
+        if len(options.lines("url")) > 1:
+            raise options.error("url", "give one URL, and any others under it as start-urls.")
         if options["url"].startswith("file:"):
             start = self._open_folder(options["url"])
         elif options["url"]:
@@ -81,6 +88,10 @@ class Crawler(Step):
         if size := options.number("maxsize"):
             self.settings["max_size"] = size
         self.migration.source = options["url"].rstrip("/") if self.root == FOLDER else self.root
+        self.old_site = self.migration.old_site
+        self.old_site.root = self.root
+        self.old_site.removes_left_out = options.flag("remove_left_out")
+        self.process_id = secrets.token_hex(8)
         kind = _processor_class(self)
         has_cookies = bool(Settings.gather({}, self.migration.settings).cookies_file)
         self.logged_in = hasattr(kind, "login") or has_cookies
@@ -151,48 +162,92 @@ class Crawler(Step):
 
     def run(self, items: Iterator[Item]) -> Iterator[Item]:
         yield from items
-        migration, site = self.migration, self.site
+        migration, old_site = self.migration, self.old_site
         # A killed crawl resumes, unless it is no longer the same crawl.
-        site.spider_id = "migrate-" + digest(repr(sorted(self.options.items())).encode()).hex()[:8]
-        crawled = Crawled(migration.state_dir / f"{site.spider_id}.pages")
+        options = sorted(it for it in self.options.items() if it[0] != "remove_left_out")
+        self.site.spider_id = "migrate-" + digest(repr(options).encode()).hex()[:8]
+        crawled = Crawled(migration.state_dir / f"{self.site.spider_id}.pages")
         migration.resources.callback(crawled.close)
-        result = SpiderCore(
-            site,
-            output=crawled,
-            hooks=[*migration.hooks, *self._cache_writers()],
-            overrides=migration.settings,
-            **self.settings,
-        ).start()
-        if not result.finished:
-            raise KeyboardInterrupt
+        result = self._crawl(crawled)
         migration.resources.callback(crawled.discard)
         refused = any(result[f"failed/{kind}"] for kind in _REFUSALS)
-        migration.whole_site = not (result.problems or result["waiting"] or refused)
+        old_site.is_whole = not (result.problems or result["waiting"] or refused)
         if result["failed/http_401"]:
             migration.problem(f"{self.name}: {result['failed/http_401']:,} URLs ask for a login.")
         self.say(f"{result['done']:,} answers in {result.seconds:.1f} s.")
         if result["from_disk"] and not self.is_offline:
             self.say(f"{result['from_disk']:,} came from the cache; --crawler:cache= refetches.")
-        found = 0
-        for item in crawled.items(self.path_of(url) or "" for url in self.starts):
-            if "_skipped" in item:
-                unasked = (
-                    "left out by crawler:ignore" if self.ignores(item["_path"]) else "not reached"
-                )
-                reason = item["_skipped"] or unasked
-                migration.skipped |= dict.fromkeys([item["_path"], *item["_aliases"]], reason)
-                self.debug(item, reason)
-                yield {"_bad_url": self.site_url + item["_path"]}
-            else:
-                found += "_content" in item
+        yield from self._items(crawled)
+        for problem in result.problems:
+            migration.problem(f"{self.name}: {problem}")
+
+    def _crawl(self, crawled: Crawled) -> Result:
+        core = SpiderCore(
+            self.site,
+            output=crawled,
+            hooks=[*self.migration.hooks, *self._cache_writers(), _AskingAgain(self.site, crawled)],
+            overrides=self.migration.settings,
+            **self.settings,
+        )
+        # `retry` reopens a run whose answers have been used up. Going on would give only its few.
+        result = core.start() if crawled.file.exists() else core.restart()
+        if not result.finished:
+            raise KeyboardInterrupt
+        return result
+
+    def _items(self, crawled: Crawled) -> Iterator[Item]:
+        old_site, final = self.old_site, crawled.final_answers(self.process_id)
+        starts = [self.path_of(url) or "" for url in self.starts]
+        old_site.detours = crawled.detours(final)
+        old_site.linked = {*starts, *(path for path, is_followed in crawled.links() if is_followed)}
+        earlier = dict.fromkeys(path for trace in old_site.remembered for path in trace.paths)
+        self._links = {path for it in old_site.remembered if it.is_link for path in it.paths}
+        self._held = earlier.keys() - self._links
+        found = unlinked = 0
+        for item in crawled.items(starts, earlier):
+            is_unlinked = item.pop("_is_unlinked", False)
+            is_final = item.pop("_final", None) == self.process_id
+            if "remoteUrl" in item:
+                self._judge_link(item, is_final=is_final)
+            elif is_final:
+                old_site.gone.update(it for it in old_paths(item) if it not in old_site.detours)
+            if "_skipped" not in item:
+                found, unlinked = found + ("_content" in item), unlinked + is_unlinked
                 self.debug(item, item.get("_mimetype", "redirects to another site"))
                 if self.applies(item := item | {"_site_url": self.site_url}):
                     yield item
+                else:
+                    old_site.left_out.update(old_paths(item))
+            elif (
+                not is_unlinked
+                or self.ignores(item["_path"])
+                or (item["_skipped"] and not is_final)
+            ):
+                self._skip(item)
+                yield {"_bad_url": self.site_url + item["_path"]}
         if not found:
-            cause = next(iter(migration.skipped.values()), "the start leads to no page")
+            cause = next(iter(old_site.skipped.values()), "the start leads to no page")
             raise FetchmanError(f"Nothing was found at {self.site_url}: {cause}.")
-        for problem in result.problems:
-            migration.problem(f"{self.name}: {problem}")
+        if unlinked:
+            self.say(f"{unlinked:,} that nothing links to any more still answer, so they stay.")
+
+    def _judge_link(self, item: Item, *, is_final: bool) -> None:
+        """Not every redirect to another site is to become a Link."""
+        old_site, paths = self.old_site, old_paths(item)
+        if not is_final and not self._held.isdisjoint(paths):
+            item["_skipped"] = f"it redirects to {redact(item['remoteUrl'])}, but not for good"
+            return
+        old_site.elsewhere |= {self.root + path: item["remoteUrl"] for path in paths}
+        if old_site.linked.isdisjoint(paths) and self._links.isdisjoint(paths):
+            item["_skipped"] = f"pages show it from {redact(item['remoteUrl'])}"
+
+    def _skip(self, item: Item) -> None:
+        reason = item["_skipped"] or "not reached"
+        if self.ignores(item["_path"]):
+            reason = "left out by crawler:ignore"
+            self.old_site.left_out.update(old_paths(item))
+        self.old_site.skipped |= dict.fromkeys(old_paths(item), reason)
+        self.debug(item, reason)
 
     def _cache_writers(self) -> list[CacheWriter]:
         return [
@@ -215,6 +270,8 @@ class Site(BaseProcessor):
         self.auth = crawler.auth or self.auth
         self._disk = crawler.disk(crawler.folder) if crawler.folder else None
         self.downloaders = {Disk.name: self._disk}
+        self.answers: dict[str | None, bool] = {}  # In this process: whether each was a page.
+        self.cached: set[str | None] = set()  # Redirects that only the cache has given.
         self._wanted = lru_cache(maxsize=65_536)(self._judge)
         self._request = lru_cache(maxsize=65_536)(self._new_request)
 
@@ -230,6 +287,22 @@ class Site(BaseProcessor):
         on_disk = self._disk and (self.crawler.is_offline or self._disk.find(request))
         request.downloader = Disk.name if on_disk else None
         return request
+
+    def ask_again(self, path: str) -> Request:
+        request = self._new_request(self.crawler.root + path)
+        request.duplicate_remove = False
+        if path in self.cached and not self.crawler.is_offline:
+            request.downloader = None
+        return request
+
+    def _final(self, request: Request, is_final: bool) -> Item:
+        """Only the old site's own word counts, and never the cache's."""
+        path = self.crawler.path_of(request.url)
+        if request.downloader == Disk.name and not self.crawler.is_offline:
+            self.cached.add(path)
+            return {}
+        self.answers.setdefault(path, False)
+        return {"_final": self.crawler.process_id} if is_final else {}
 
     def _judge(self, url: str) -> tuple[str | None, bool]:
         path = self.crawler.path_of(url)
@@ -248,25 +321,29 @@ class Site(BaseProcessor):
                 yield from self._page(response)
             else:
                 item = {"_content": response.content, "_mimetype": response.media_type}
+                self.answers[path] = True
                 yield {"path": path, "item": item}
         except Refused as refusal:
             yield from self.failed(response.request, refusal)
 
     def failed(self, request: Request, error: RequestError) -> Iterator[Any]:
-        yield {"path": self.crawler.path_of(request.url), "item": {"_skipped": str(error)}}
+        is_gone = isinstance(error, HttpError) and error.status_code in _GONE
+        item = {"_skipped": str(error)} | self._final(request, is_gone)
+        yield {"path": self.crawler.path_of(request.url), "item": item}
 
     def _redirect(self, response: Response, hop: Request) -> Iterator[Any]:
         path = self.crawler.path_of(response.request.url)
         target, wanted = self._wanted(hop.url)
+        final = self._final(response.request, response.status_code not in _TEMPORARY)
         if target is not None:
-            yield {"path": path, "redirect": target}
+            yield {"path": path, "redirect": target, "item": final}
             if wanted and (attempt := self.crawl.attempt):
                 attempt.redirect(self._routed(hop))
         elif response.request.is_required and path == self.crawler.path_of(self.crawler.starts[0]):
             reason = f"it redirects to {hop.url}, so use that as crawler:url"
             yield {"path": path, "item": {"_skipped": reason}}
         else:
-            yield {"path": path, "item": {"remoteUrl": hop.url}}
+            yield {"path": path, "item": {"remoteUrl": hop.url} | final}
 
     def _page(self, response: Response) -> Iterator[Any]:
         text = response.text
@@ -274,7 +351,9 @@ class Site(BaseProcessor):
             text = pattern.sub(replacement, text)
         root = markup.parse(text, whole=True)
         base = markup.base_of(root, response.url)
-        hrefs = [href for element, href in markup.links_in(root) if _is_followed(element)]
+        found = [pair for pair in markup.links_in(root) if _is_followed(pair[0])]
+        hrefs = [href for _, href in found]
+        shown = set(hrefs) - {href for element, href in found if markup.is_hyperlink(element)}
         for meta in root.iterfind(".//meta[@http-equiv][@content]"):
             refresh = _REFRESH.match(meta.get("content"))
             if refresh and meta.get("http-equiv").lower() == "refresh":
@@ -288,16 +367,34 @@ class Site(BaseProcessor):
                     yield from self._redirect(response, hop)
                     return
                 hrefs.append(refresh[2])
-        links = []
-        for url in dict.fromkeys(resolve(base, href) for href in hrefs):
-            path, wanted = self._wanted(url)
-            if path is not None:
-                links.append(path)
-            if wanted:
+        links: dict[str, bool] = {}
+        for href in dict.fromkeys(hrefs):
+            path, wanted = self._wanted(url := resolve(base, href))
+            if wanted and path not in links:
                 yield self._request(url)
+            if path is not None:
+                links[path] = links.get(path, False) or href not in shown
         title = " ".join((root.findtext("head/title") or "").split())
         item = {"_content": text, "_mimetype": response.media_type, "_base": base, "_title": title}
-        yield {"path": self.crawler.path_of(response.request.url), "links": links, "item": item}
+        self.answers[path := self.crawler.path_of(response.request.url)] = True
+        yield {"path": path, "links": links, "item": item}
+
+
+class _AskingAgain(Hook):
+    """Once the links are done, asks for each page that an output holds and the crawl missed."""
+
+    def __init__(self, site: Site, crawled: Crawled) -> None:
+        self._site, self._crawled = site, crawled
+
+    def last_requests(self) -> Iterator[Request]:
+        site, crawler = self._site, self._site.crawler
+        pages = self._crawled.pages() | {path for path, is_page in site.answers.items() if is_page}
+        if not pages:  # A site that has lost its start page is down, whatever its status says.
+            return
+        missed = (it.paths for it in crawler.old_site.remembered if pages.isdisjoint(it.paths))
+        for path in dict.fromkeys(path for paths in missed for path in paths):
+            if path not in site.answers and not crawler.ignores(path):
+                yield site.ask_again(path)
 
 
 class _Joining(Hook):

@@ -4,7 +4,7 @@ A link knows an item by its `_origin`, and is read against its own page's `_base
 relinking, both lie under INSIDE, so that a link back to the old site is never taken for a new path.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from urllib.parse import quote
 
@@ -59,7 +59,13 @@ def as_url_path(path: str) -> str:
 class Sitemap:
     """The path that each item has now, by the URLs that links know it by."""
 
-    def __init__(self, missing: Callable[[Item, str], None] | None = None) -> None:
+    def __init__(
+        self,
+        missing: Callable[[Item, str], None] | None = None,
+        elsewhere: Mapping[str, str] | None = None,
+    ) -> None:
+        """`elsewhere` has the URLs that redirect to other sites, and where to."""
+        self._elsewhere = elsewhere or {}
         self._paths: dict[str, str] = {}
         self._missing = missing
 
@@ -74,6 +80,10 @@ class Sitemap:
             known += [root.rstrip("/")] if root in known else []
         for url in known:
             self._paths[resolve(INSIDE, url)] = item["_path"] if path is None else path
+
+    def add_kept(self, url: str, path: str) -> None:
+        """For what is no item now, but stays in the output. Links to it lead there still."""
+        self._paths.setdefault(url, path)
 
     def target(self, item: Item, href: str) -> str | None:
         return self._paths.get(resolve(_base(item), href))
@@ -94,6 +104,8 @@ class Sitemap:
             if href[0] == "#":
                 return href
             url, (_, mark, fragment) = resolve(base, href), href.partition("#")
+            if url in self._elsewhere and not markup.is_hyperlink(element):
+                return self._elsewhere[url]  # A Link is a page, and cannot be shown as an image.
             if (path := self._paths.get(url)) is not None:
                 return address(path, element) + mark + fragment
             if type(url) is urls.DeadLink or base.startswith(INSIDE):

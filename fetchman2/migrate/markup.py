@@ -83,6 +83,11 @@ def base_of(root: Element, url: str) -> str:
     return url if type(base) is urls.DeadLink else base
 
 
+def is_hyperlink(element: Element) -> bool:
+    """Whether its link is followed, rather than shown in the page."""
+    return element.tag in ("a", "area")
+
+
 def rewrite_links(root: Element, replace: Replace) -> None:
     """`replace(element, href)` gives the new link, or None to take the link out."""
     for element in root.iter(*_ATTRIBUTES):

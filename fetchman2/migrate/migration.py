@@ -1,29 +1,31 @@
 """One run of a pipeline. Steps get this object as their `transmogrifier`."""
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from fetchman2.errors import FetchmanError
 from fetchman2.migrate.config import Config, Options
 from fetchman2.migrate.ini import parse_arguments
 from fetchman2.migrate.items import Item
+from fetchman2.migrate.links import Sitemap
+from fetchman2.migrate.oldsite import OldSite
 from fetchman2.secrets import showable
 from fetchman2.settings import Settings
 
 log = logging.getLogger("fetchman2")
-MAX_REFERRERS = 5
 MAX_LOGGED_PROBLEMS = 50
 
 
-@dataclass
-class MissingTarget:
-    links: int = 0
-    referrers: dict[str, None] = field(default_factory=dict)  # The first few.
+class Note(NamedTuple):
+    """Something in an output that a person should look at."""
+
+    step: str
+    path: str
+    text: str
 
 
 class Migration:
@@ -46,10 +48,12 @@ class Migration:
         self.resources = ExitStack()
         self.shared: dict[Any, Any] = {}  # For steps that work together.
         self.source = ""  # Names the old site, so that two in one output leave each other alone.
-        self.whole_site = True  # If not, what seems to be gone may only have been missed.
+        self.old_site = OldSite()
         self.types: Counter[str] = Counter()
-        self.skipped: dict[str, str] = {}  # Paths that did not become items, and why.
-        self.missing: dict[str, MissingTarget] = {}  # Paths that are linked, but are no items.
+        self.skipped = self.old_site.skipped
+        # Paths that are linked, but are no items: how often each page links there.
+        self.missing: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self.notes: list[Note] = []
         self.messages: list[str] = []
         self.problems: list[str] = []  # Each one makes the exit status 1.
 
@@ -78,11 +82,13 @@ class Migration:
         if len(self.problems) <= MAX_LOGGED_PROBLEMS:
             log.error("%s", self.problems[-1])
 
-    def note_missing(self, item: Item, path: str) -> None:
-        target = self.missing.setdefault(path, MissingTarget())
-        target.links += 1
-        if len(target.referrers) < MAX_REFERRERS:
-            target.referrers[str(item.get("_orig_path", item["_path"]))] = None
+    def new_sitemap(self) -> Sitemap:
+        """One for rewriting links. It counts those that lead to no item."""
+        return Sitemap(self._note_missing, self.old_site.elsewhere)
+
+    def _note_missing(self, item: Item, path: str) -> None:
+        source = str(item.get("_orig_path", item["_path"]))
+        self.missing[path][source] += 1
 
     def summary(self) -> str:
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in self.types.most_common())

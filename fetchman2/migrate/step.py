@@ -5,19 +5,18 @@ import os
 import tempfile
 from array import array
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from fetchman2.errors import FetchmanError
 from fetchman2.migrate.config import Option, Options
 from fetchman2.migrate.expressions import BUILT_INS, compile_expression, constant
 from fetchman2.migrate.items import Item
+from fetchman2.migrate.migration import Migration, Note
 from fetchman2.packing import pack, unpack
 from fetchman2.secrets import showable
 
-if TYPE_CHECKING:
-    from fetchman2.migrate.migration import Migration
-
 log = logging.getLogger("fetchman2")
+PROGRESS_INTERVAL = 10.0  # Seconds between the lines of a long step.
 OFF = Option("python:False", "Which items to apply it to; python:True turns the step on")
 
 
@@ -34,7 +33,7 @@ class Step:
         cls.declared = own | {name: it for name, it in inherited.items() if name not in own}
 
     def __init__(
-        self, transmogrifier: "Migration", name: str, options: Options, previous: Iterable[Item]
+        self, transmogrifier: Migration, name: str, options: Options, previous: Iterable[Item]
     ) -> None:
         self.migration = transmogrifier
         self.name = name
@@ -101,6 +100,9 @@ class Step:
 
     def problem(self, path: str, message: str) -> None:
         self.migration.problem(f"{self.name}: /{path}: {message}")
+
+    def note(self, path: str, text: str) -> None:
+        self.migration.notes.append(Note(self.name, path, text))
 
     def move(self, item: Item, path: str) -> None:
         """Links follow at the next relinking, which knows the item by its `_origin`."""

@@ -90,10 +90,10 @@ def test_max_maxsize_patterns_and_robots(site):
     assert list(done.items) == ["", "index", "hidden", "c", "d"]
     assert done.items["index"]["title"] == "Home"
     assert sorted(done.skipped) == ["big", "secret"]
-    assert done.whole_site
+    assert done.old_site.is_whole
     done = migrate(*options, "--crawler:ignore_robots", "--crawler:max=3")
     assert list(done.items) == ["", "index", "hidden", "secret"]
-    assert not done.whole_site
+    assert not done.old_site.is_whole
 
 
 def test_the_cache_spares_the_site_until_it_is_turned_off(site):

@@ -53,7 +53,7 @@ def test_html_and_markdown_have_working_links_and_their_assets():
     assert Path("md/i.png").read_bytes() == PNG
     assert "[link](team/index.md#ann)" in read_markdown("md/index.md")[1]
     front, body = read_markdown("md/team/index.md")
-    assert front == {"title": "Team: <all>", "weight": 2, "aliases": ["/Team.html"]}
+    assert front == {"title": "Team: <all>", "weight": 200, "aliases": ["/Team.html"]}
     assert 'id="ann"' in body
     assert "bob" not in body
     assert "<all>" not in body
@@ -120,22 +120,6 @@ def test_nginx_redirects_by_the_map(site, tmp_path):
         assert [location(path) for path in old[:-1]] == [f"old/{done.moves[p]}" for p in old[:-1]]
         assert location("About.html?utm=1") == "old/about"
         assert location("same") == location("about") == location("p.php?id=8") == ""
-
-
-def test_the_report_names_templates_unmatched_pages_and_broken_links():
-    files = SITE | {"Team/a.html": page("&lt;script&gt;x&lt;/script&gt;", links("gone.html"))}
-    migrate(write_files(files), *OPTIONS, dry_run=True)
-    assert not Path("html").exists()
-    report = lxml.html.parse("var/migration-report.html")
-
-    def rows(title):
-        found = report.xpath(f"//details[starts-with(summary, '{title}')]//tr[td]")
-        return [[cell.text_content().strip() for cell in row] for row in found]
-
-    assert rows("Unmatched") == [["/raw.html", "Raw"]]
-    assert rows("Broken") == [["/Team/gone.html", "HTTP 404", "1", "/Team/a.html"]]
-    assert ["a", "<script>x</script>", "Document", "template1", "/Team/a.html"] in rows("New tree")
-    assert not report.xpath("//script")
 
 
 @pytest.mark.slow

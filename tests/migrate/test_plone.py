@@ -1,7 +1,5 @@
 """Against a real Plone 6. Each test has a folder of its own there."""
 
-import http.client
-import secrets
 from pathlib import Path
 from urllib.parse import unquote, urljoin
 
@@ -9,32 +7,13 @@ import lxml.html
 import pytest
 from support.crawling import fetchman2
 from support.migrating import PNG, PYTHON_DOCS, RULES, SAMPLES, migrate, page, write_files
-from support.plone import PASSWORD, Plone
+from support.plone import PASSWORD, add, forwarding, html_of, leads_to, order_in, paths_in
 from support.site import Reply, links, redirect
 
 from fetchman2.errors import FetchmanError
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 both = pytest.mark.parametrize("kind", ["classic", "volto"])
-
-
-@pytest.fixture(scope="module")
-def plone(tmp_path_factory):
-    with Plone(tmp_path_factory.mktemp("plone")) as server:
-        yield server
-
-
-@pytest.fixture
-def kind():
-    return "classic"
-
-
-@pytest.fixture
-def folder(plone, kind):
-    name = f"t{secrets.token_hex(4)}"
-    add(plone, f"/{kind}", name, "Folder" if kind == "classic" else "Document")
-    plone.ask("POST", f"/{kind}/{name}/@workflow/publish")
-    return f"/{kind}/{name}"
 
 
 @pytest.fixture
@@ -46,28 +25,6 @@ def upload(plone, folder):
         return migrate(write_files(files), *RULES, target, *arguments, **options)
 
     return run
-
-
-def add(plone, parent, name, kind="Document"):
-    assert plone.ask("POST", parent, {"@type": kind, "id": name, "title": "Theirs"})[0] == 201
-
-
-def paths_in(plone, folder):
-    found = plone.get(f"{folder}/@search?b_size=999")["items"]
-    return sorted(it["@id"].removeprefix(plone.origin + folder)[1:] for it in found)[1:]
-
-
-def order_in(plone, folder):
-    return [item["@id"].rpartition("/")[2] for item in plone.get(folder)["items"]]
-
-
-def html_of(content):
-    return content["blocks"]["main"]["html"] if "blocks" in content else content["text"]["data"]
-
-
-def leads_to(plone, path):
-    status, headers, _ = plone.ask("GET", path, accept="text/html", anonymous=True)
-    return status, headers.get("Location", "").removeprefix(plone.origin)
 
 
 def home(*targets):
@@ -143,6 +100,7 @@ def test_a_rerun_changes_only_what_changed(plone, folder, upload):
 
     files |= home("c.html", "new.html", "a.html", "b.html") | {"new.html": page("New")}
     files |= {"b.html": page("b", "edited"), "doc.pdf": b"%PDF-2"}
+    del files["gone.html"]
     hide = "--hideguess:condition=python:item['_path'] == 'c.html'"
     stored = plone.bytes_stored()
     planned = upload(files, hide, dry_run=True)
@@ -160,7 +118,7 @@ def test_a_rerun_changes_only_what_changed(plone, folder, upload):
     assert plone.get(f"{folder}/c")["exclude_from_nav"]
     assert plone.get(f"{folder}/trash/gone")["review_state"] == "private"
 
-    assert not upload(files | home("gone.html")).problems
+    assert not upload(files | pages("gone")).problems
     assert leads_to(plone, f"{folder}/gone.html") == (302, f"{folder}/gone")
 
 
@@ -197,7 +155,9 @@ def test_what_others_made_is_left_alone(plone, folder, upload):
 
     options = "--ploneupload:overwrite", "--ploneprune:foreign", "--ploneprune:trash="
     assert not upload(pages("taken"), *options).problems
-    assert paths_in(plone, folder) == ["index", "taken"]
+    trashed = ["elsewhere", "is", "own", "own/theirs", "shared", "taken", "x"]
+    assert paths_in(plone, folder) == ["index", "taken", "trash", *(f"trash/{p}" for p in trashed)]
+    assert plone.get(f"{folder}/trash/taken")["title"] == "Theirs"
     assert plone.get(f"{folder}/taken")["title"] == "taken"
 
 
@@ -230,26 +190,17 @@ def test_awkward_pages_of_a_live_site_arrive_under_their_old_urls(plone, folder,
     assert "no markup at all" in html_of(plone.get(f"{folder}/bare"))
 
 
-def forwarding(plone, on_created):
-    """A proxy's answer. Once the page b is created, `on_created` is called in place of one."""
-
-    def forward(hit):
-        connection = http.client.HTTPConnection("127.0.0.1", plone.port)
-        connection.request(hit.method, hit.path, hit.body, dict(hit.headers))
-        answer = connection.getresponse()
-        if answer.status == 201 and b'"id":"b"' in hit.body:
-            return on_created()
-        kept = [(n, v) for n, v in answer.getheaders() if n.lower() != "content-length"]
-        return Reply(answer.read(), answer.status, kept)
-
-    return forward
-
-
 @pytest.mark.parametrize("lost", ["process", "answer"])
 def test_an_upload_goes_on_from_a_creation_whose_answer_never_came(
     plone, folder, site, launch, lost
 ):
-    site.default = forwarding(plone, lambda: process.kill() if lost == "process" else None)
+    def lose(hit, status):
+        if status == 201 and b'"id":"b"' in hit.body:
+            if lost == "process":
+                process.kill()
+            return True
+
+    site.default = forwarding(plone, lose)
     target = plone.target(folder).replace(str(plone.port), str(site.port))
     arguments = ["migrate", write_files(pages("a", "b", "c")), *RULES, f"--ploneupload={target}"]
     process = launch(*arguments)

@@ -1,12 +1,14 @@
 """A real Plone 6 on loopback, with empty Classic and Volto sites."""
 
 import base64
+import http.client
 import json
 import subprocess
 import urllib.error
 import urllib.request
 
 from support.services import Server, python_environment
+from support.site import Reply
 
 MAKE_SITES = """
 import transaction
@@ -83,3 +85,53 @@ class Plone(Server):
     def bytes_stored(self):
         """It grows with every transaction that writes."""
         return (self.folder / "instance" / "var" / "Data.fs").stat().st_size
+
+
+def add(plone, parent, name, kind="Document"):
+    assert plone.ask("POST", parent, {"@type": kind, "id": name, "title": "Theirs"})[0] == 201
+
+
+def paths_in(plone, folder):
+    found = plone.get(f"{folder}/@search?b_size=999")["items"]
+    return sorted(it["@id"].removeprefix(plone.origin + folder)[1:] for it in found)[1:]
+
+
+def order_in(plone, folder):
+    return [item["@id"].rpartition("/")[2] for item in plone.get(folder)["items"]]
+
+
+def html_of(content):
+    return (
+        content["blocks"]["main"].get("html", "")
+        if "blocks" in content
+        else content["text"]["data"]
+    )
+
+
+def leads_to(plone, path):
+    status, headers, _ = plone.ask("GET", path, accept="text/html", anonymous=True)
+    return status, headers.get("Location", "").removeprefix(plone.origin)
+
+
+def rewrite(plone, path, html):
+    """As an editor would."""
+    if path.startswith("/volto"):
+        body = {"blocks": {"title": {"@type": "title"}, "main": {"@type": "html", "html": html}}}
+    else:
+        body = {"text": {"data": html, "content-type": "text/html", "encoding": "utf-8"}}
+    assert plone.ask("PATCH", path, body)[0] == 204
+
+
+def forwarding(plone, on_write):
+    """A proxy's answers. Where `on_write(hit, status)` is true, Plone's answer is lost."""
+
+    def forward(hit):
+        connection = http.client.HTTPConnection("127.0.0.1", plone.port)
+        connection.request(hit.method, hit.path, hit.body, dict(hit.headers))
+        answer = connection.getresponse()
+        if hit.method != "GET" and on_write(hit, answer.status):
+            return None
+        kept = [(n, v) for n, v in answer.getheaders() if n.lower() != "content-length"]
+        return Reply(answer.read(), answer.status, kept)
+
+    return forward

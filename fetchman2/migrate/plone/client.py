@@ -30,7 +30,7 @@ class Rejected(FetchmanError):
 
 class Client(BaseProcessor):
     spider_id = "plone"
-    settings = {"timeout": 300, "max_defer": 60}
+    settings = {"timeout": 300, "max_defer": 60, "max_size": 2**31}
 
     def __init__(self, target: str, settings: Mapping[str, Any]) -> None:
         """Raises UsageError, which never repeats the target."""
@@ -61,12 +61,22 @@ class Client(BaseProcessor):
         if not result.finished:
             raise KeyboardInterrupt
 
-    def send(self, method: str, url: str, accept: str = "application/json", **how: Any) -> Response:
+    def send(
+        self,
+        method: str,
+        url: str,
+        accept: str = "application/json",
+        *,
+        once: bool = False,
+        **how: Any,
+    ) -> Response:
+        """`once` is for a call after which its URL may lead to another object."""
         # No redirect is followed: an alias would lead a write to another object. Repeating is
         # safe, since a second creation is refused for its id, and all else sets a state.
+        headers = {"Accept": accept, "Prefer": "return=representation"}
         request = Request(
-            url, method=method, headers={"Accept": accept}, auth=self._auth,
-            allow_redirects=False, idempotent=True, **how,
+            url, method=method, headers=headers, auth=self._auth,
+            allow_redirects=False, idempotent=not once, **how,
         )  # fmt: skip
         request.obey_robots = False
         try:
@@ -74,9 +84,11 @@ class Client(BaseProcessor):
         except RequestError as error:
             raise FetchmanError(f"Cannot reach {self.url}: {error}. Run again to resume.") from None
 
-    def call(self, method: str, url: str, json: Any = None, **params: Any) -> Any:
+    def call(
+        self, method: str, url: str, json: Any = None, *, once: bool = False, **params: Any
+    ) -> Any:
         """The answer's JSON, or None if it has no body."""
-        response = self.send(method, url, json=json, params=params)
+        response = self.send(method, url, once=once, json=json, params=params)
         answer = None
         if "json" in response.media_type:
             with suppress(ValueError):
@@ -93,7 +105,7 @@ class Client(BaseProcessor):
     def search(self, url: str, **query: Any) -> Iterator[dict[str, Any]]:
         start, total = 0, 1
         while start < total:
-            batch = {"b_start": start, "b_size": PAGE_SIZE, "show_inactive": 1}
+            batch: dict[str, Any] = {"b_start": start, "b_size": PAGE_SIZE, "show_inactive": 1}
             answer = self.call("GET", f"{url}/@search", **query, **batch)
             yield from answer["items"]
             start, total = start + PAGE_SIZE, answer["items_total"]

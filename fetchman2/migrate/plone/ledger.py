@@ -2,6 +2,7 @@
 
 import fcntl
 import sqlite3
+from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 
@@ -20,6 +21,14 @@ class Entry(msgspec.Struct):
     aliases: list[str] = []
     order: str = ""  # A digest of its children's order.
     default_page: str = ""
+    arranged: list[str] = []  # The UIDs of its children, in the order that we gave them.
+    wish: str | None = None  # The path that the pipeline gave its item. None: not recorded.
+    origin: str | None = None  # Its path on the old site.
+    is_folder: bool = False  # It is there only to hold other objects.
+    version: list[str] = []  # Of the old page, when it was last sent.
+    marks: dict[str, str] = {}  # Its fields just after that. Without them, it counts as edited.
+    is_moving: bool = False  # We are moving it, so it may be found anywhere.
+    is_pinned: bool = False  # An editor has moved it, and it stays there.
 
 
 class Ledger:
@@ -47,6 +56,16 @@ class Ledger:
         if not self._dry_run:
             row = path, msgspec.json.encode(entry)
             self._db.execute("INSERT OR REPLACE INTO entries VALUES (?, ?)", row)
+
+    def rename(self, moves: Mapping[str, str]) -> None:
+        """All at once, since one entry may take the path of another."""
+        moved = {new: self.entries[old] for old, new in moves.items()}
+        with self._db:
+            self._db.execute("BEGIN")
+            for old in moves:
+                self.forget(old)
+            for new, entry in moved.items():
+                self.put(new, entry)
 
     def forget(self, path: str) -> None:
         if self.entries.pop(path, None) and not self._dry_run:

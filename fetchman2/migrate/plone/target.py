@@ -1,12 +1,18 @@
 """A folder in a Plone site: what is in it, which of that is ours, and safe ways to change it."""
 
+from base64 import b64decode
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
 from fetchman2.errors import FetchmanError
 from fetchman2.migrate.items import ancestors, join, split
+from fetchman2.migrate.links import FOLDER
+from fetchman2.migrate.oldsite import OldSite, Trace, with_slashes
+from fetchman2.migrate.plone import edits
 from fetchman2.migrate.plone.client import Client, Rejected
 from fetchman2.migrate.plone.ledger import Entry, Ledger
 from fetchman2.web.request import digest
@@ -29,12 +35,15 @@ class Remote:
 
 
 class Target:
-    def __init__(self, client: Client, state_dir: Path, *, dry_run: bool) -> None:
+    def __init__(self, client: Client, source: str, state_dir: Path, *, dry_run: bool) -> None:
         self.client, self.dry_run = client, dry_run
         name = digest(client.url.encode()).hex()[:16]
         self.ledger = Ledger(state_dir / f"plone-{name}.ledger", dry_run=dry_run)
         self.objects: dict[str, Remote] = {}
-        self.source = ""  # The old site. Two sites in one target leave each other alone.
+        self.places: dict[str, str] = {}  # Each object's path, by its UID.
+        self._unmoved: dict[str, str] = {}  # In a dry run, where a moved object still is.
+        self.trash, self.deletes = "trash", False
+        self.source = source  # The old site. Two sites in one target leave each other alone.
         self.refused: set[str] = set()  # Paths that have been reported as not uploaded.
 
     def connect(self) -> None:
@@ -63,19 +72,35 @@ class Target:
         self._reconcile()
 
     def _reconcile(self) -> None:
-        """Settle creations that a kill left open, and forget what has since been deleted."""
-        self._uids = {remote.uid for remote in self.objects.values()}
+        """Settle what a kill left open, follow what has moved, and forget what was deleted."""
+        self.places = {remote.uid: path for path, remote in self.objects.items()}
+        entries = self.ledger.entries
         # Where people log in by e-mail address, their objects carry another name.
-        made = {entry.uid for path, entry in self.ledger.entries.items() if path and entry.title}
+        made = {entry.uid for path, entry in entries.items() if path and entry.title}
         self._own_names = {it.creator for it in self.objects.values() if it.uid in made}
         self._own_names.add(self.client.user)
-        for path, entry in list(self.ledger.entries.items()):
+        for path, entry in list(entries.items()):
             remote = self.objects.get(path)
             if not entry.uid and remote and self._is_result_of(entry, remote):
                 entry.uid = remote.uid
                 self.ledger.put(path, entry)
-            elif entry.uid not in self._uids:
+            elif entry.uid not in self.places or (path and not entry.uid):
                 self.ledger.forget(path)
+        now = {path: self.places[entry.uid] for path, entry in entries.items()}
+        changed = {}
+        holders = {split(path)[0] for path in self.objects}
+        for path, place in now.items():
+            entry, (folder, name) = entries[path], split(path)
+            if entry.wish is None:
+                is_listing = place in holders and not entry.aliases
+                entry.is_folder = is_listing if self.is_volto else self.objects[place].is_folder
+            # What went along with its folder has not been moved itself.
+            if place not in (path, join(now.get(folder, folder), name)) and not entry.is_moving:
+                entry.is_pinned = True
+                entry.wish = path if entry.is_folder and entry.wish is None else entry.wish
+            if place != path or entry.is_moving:
+                entry.is_moving, changed[path] = False, place
+        self.ledger.rename(changed)
 
     def _is_result_of(self, entry: Entry, remote: Remote) -> bool:
         return remote.title == entry.title and remote.creator in self._own_names
@@ -86,13 +111,28 @@ class Target:
         is_ours = entry and remote and (entry.uid, entry.source) == (remote.uid, self.source)
         return entry if is_ours else None
 
-    def was_moved(self, path: str) -> bool:
-        entry, remote = self.ledger.entries.get(path), self.objects.get(path)
-        return bool(entry and entry.uid in self._uids and not (remote and remote.uid == entry.uid))
+    def has_type(self, kind: str) -> bool:
+        return self.client.send("GET", f"{self.client.url}/@types/{quote(kind)}").status_code != 404
 
-    def holding_strangers(self) -> set[str]:
-        strangers = (path for path in self.objects if not self.entry(path))
-        return {folder for path in strangers for folder in ancestors(path)}
+    def entry_of(self, uid: str) -> Entry:
+        return self.ledger.entries[self.places[uid]]
+
+    def own(self) -> dict[str, Entry]:
+        return {path: entry for path in self.objects if path and (entry := self.entry(path))}
+
+    def traces(self, old_site: OldSite) -> dict[str, Trace]:
+        """Where each of our objects came from, by its UID."""
+        return {it.uid: self._trace(path, it, old_site) for path, it in self.own().items()}
+
+    def _trace(self, path: str, entry: Entry, old_site: OldSite) -> Trace:
+        facts = entry.title, self.objects[path].type == "Link"
+        if entry.wish is not None or entry.is_folder:
+            return Trace([] if entry.origin is None else [entry.origin], *facts)
+        if not entry.aliases:
+            return Trace(old_site.guess(path), *facts, is_guess=True)
+        prefix = self.prefix if old_site.root == FOLDER else ""
+        paths = [old_site.path_at(alias.removeprefix(prefix)) for alias in entry.aliases]
+        return Trace(with_slashes(paths), *facts)
 
     def url(self, path: str) -> str:
         return f"{self.client.url}/{quote(path)}".rstrip("/")
@@ -106,11 +146,38 @@ class Target:
                 raise Rejected("It has been moved or deleted meanwhile.")
             remote.is_confirmed = True
 
-    def write(self, method: str, path: str, service: str = "", json: Any = None) -> Any:
+    def write(
+        self, method: str, path: str, service: str = "", json: Any = None, *, once: bool = False
+    ) -> Any:
         if self.dry_run:
             return None
         self.confirm(path)
-        return self.client.call(method, self.url(path) + service, json)
+        return self.client.call(method, self.url(path) + service, json, once=once)
+
+    def update(self, path: str, body: dict[str, Any], entry: Entry) -> None:
+        """The caller puts the entry in the ledger."""
+        entry.version = []  # After a kill, our own change must not pass for an editor's.
+        self.ledger.put(path, entry)
+        if shown := self.write("PATCH", path, json=body):
+            entry.marks = self._marks(path, shown, body)
+        entry.title = body["title"]
+
+    def _marks(self, path: str, shown: dict[str, Any], sent: dict[str, Any]) -> edits.Marks:
+        def bytes_of(name: str) -> bytes:
+            if name in sent:
+                return b64decode(sent[name]["data"])
+            url = f"{self.url(path)}/@@download/{quote(name)}"
+            return self.client.send("GET", url, "*/*").content
+
+        return edits.marks_of(shown, bytes_of)
+
+    def is_edited(self, path: str) -> bool:
+        """Also true where that cannot be known."""
+        if not (entry := self.entry(path)) or not entry.marks:
+            return True
+        path = self._unmoved.get(entry.uid, path)
+        shown = self.client.call("GET", self.url(path), include_items="false")
+        return edits.differ(entry.marks, self._marks(path, shown, {}))
 
     def create(self, path: str, body: dict[str, Any], entry: Entry, *, is_folder: bool) -> None:
         folder, name = split(path)
@@ -126,7 +193,10 @@ class Target:
         if self.dry_run:
             made = {"UID": f"new {path}", "is_folderish": is_folder or self.is_volto}
             made |= body | {"review_state": "file" not in body and "image" not in body}
+        else:
+            entry.marks = self._marks(path, made, body)
         self.objects[path] = remote = _remote(made)
+        self.places[remote.uid] = path
         remote.is_confirmed, entry.uid = True, remote.uid
         self.ledger.put(path, entry)
 
@@ -148,20 +218,140 @@ class Target:
 
     def forget(self, paths: list[str]) -> None:
         for path in paths:
-            del self.objects[path]
+            del self.places[self.objects.pop(path).uid]
             self.ledger.forget(path)
 
-    def arrange(self, folder: str, names: list[str]) -> int:
-        """Put these children in this order, in the places that they have among the others."""
+    def move(self, path: str, new: str) -> None:
+        """Move one of our objects, with its UID and aliases and all that is in it."""
+        uid, (folder, name) = self.objects[path].uid, split(new)
+        if (above := self.entry(split(path)[0])) and above.default_page == uid:
+            above.default_page = ""
+            self.ledger.put(split(path)[0], above)
+        self._set_moving(path, True)
+        if folder != split(path)[0]:
+            path = self._paste("@move", path, folder)
+        if path != new:
+            self.write("PATCH", path, json={"id": name}, once=True)
+            self._moved(path, new)
+        self._set_moving(new, False)
+
+    def move_aside(self, path: str) -> str:
+        names = (f"{path}-old" + f"-{number}" * bool(number) for number in count())
+        self.move(path, aside := next(name for name in names if name not in self.objects))
+        return aside
+
+    def _set_moving(self, path: str, is_moving: bool) -> None:
+        if entry := self.entry(path):
+            entry.is_moving = is_moving
+            self.ledger.put(path, entry)
+
+    def _paste(self, service: str, path: str, folder: str) -> str:
+        """Returns the new path, whose name is Plone's choice."""
+        # By UID, since a repeat by path might find another object of that name further up.
+        pasted = self.write("POST", folder, f"/{service}", {"source": self.objects[path].uid})
+        if self.dry_run:
+            new = join(folder, self.objects[path].uid)
+        elif pasted:
+            new = join(folder, unquote(pasted[0]["target"].rpartition("/")[2]))
+        else:
+            raise Rejected("It has been deleted meanwhile.")
+        if service == "@move":
+            self._moved(path, new)
+        return new
+
+    def _moved(self, path: str, new: str) -> None:
+        moves = {old: new + old[len(path) :] for old in self.inside(path)}
+        for old, place in moves.items():
+            self.objects[place] = remote = self.objects.pop(old)
+            self.places[remote.uid] = place
+            if self.dry_run:
+                self._unmoved.setdefault(remote.uid, old)
+        self.ledger.rename({old: to for old, to in moves.items() if old in self.ledger.entries})
+
+    def keep_copy(self, path: str) -> str:
+        """Put a private copy, without the children, in the trash. Returns its path."""
+        copy = self._paste("@copy", path, self._opened_trash())
+        if not self.dry_run and self.inside(path) != [path]:
+            for child in list(self.client.search(self.url(copy), **{"path.depth": 1})):
+                if child["@id"].startswith(f"{self.url(copy)}/"):
+                    self.client.call("DELETE", child["@id"], once=True)
+        return copy
+
+    def discard(self, path: str) -> str | None:
+        """Returns its place in the trash, or None if it was deleted."""
+        inside = self.inside(path)
+        is_theirs = (self.is_edited(it) or self.ledger.entries[it].is_pinned for it in inside)
+        if self.deletes and not any(is_theirs):
+            self.write("DELETE", path, once=True)
+            self.forget(inside)
+            return None
+        for each in inside:
+            if entry := self.entry(each):
+                entry.transitions = []
+                self.ledger.put(each, entry)
+            if self.objects[each].has_workflow:  # Or it is public even in a private folder.
+                with suppress(Rejected):  # It was not published.
+                    self.write("POST", each, "/@workflow/retract")
+        self._set_moving(path, True)
+        place = self._paste("@move", path, self._opened_trash())
+        self._let_go(self.inside(place))
+        return place
+
+    def finish_discarding(self) -> None:
+        """For what a killed run has put in the trash."""
+        trashed = [path for path in self.own() if self.trash in ancestors(path)]
+        pinned = {path for path in trashed if self.ledger.entries[path].is_pinned}
+        self._let_go([path for path in trashed if pinned.isdisjoint([path, *ancestors(path)])])
+
+    def _let_go(self, trashed: list[str]) -> None:
+        """Its old URLs have followed it, and would lead visitors to a login form."""
+        for path in trashed:
+            if not self.dry_run and (aliases := self.aliases(path)):
+                self.remove_aliases(path, aliases)
+        self.forget(trashed)
+
+    def _opened_trash(self) -> str:
+        if self.trash not in self.objects:
+            kind = "Document" if self.is_volto else "Folder"
+            body = {"@type": kind, "title": "Trash", "exclude_from_nav": True}
+            entry = Entry(self.source, wish=self.trash, is_folder=True)
+            self.create(self.trash, body, entry, is_folder=True)
+        return self.trash
+
+    def aliases(self, path: str) -> list[str]:
+        listed = self.client.call("GET", f"{self.url(path)}/@aliases", b_size=10_000)
+        return [alias["path"] for alias in listed["items"]]
+
+    def add_aliases(self, path: str, aliases: list[str]) -> list[str]:
+        """Returns those that lead to something else in Plone."""
+        if not (self.write("POST", path, "/@aliases", _listed(aliases)) or {}).get("failed"):
+            return []
+        present = set(self.aliases(path))  # Those that it has already are refused too.
+        return [alias for alias in aliases if alias not in present]
+
+    def remove_aliases(self, path: str, aliases: list[str]) -> None:
+        self.write("DELETE", path, "/@aliases", _listed(aliases))
+
+    def arrange(self, folder: str, names: list[str], before: list[str]) -> int | None:
+        """Put these children in this order, in the places that they have among the others.
+
+        `before` has the UIDs in our last order. None: an editor has changed that, so theirs stays.
+        """
         if self.dry_run:
             return 0
-        query = {"path.depth": 1, "sort_on": "getObjPositionInParent"}
-        found = self.client.search(self.url(folder), **query)
+        query = {"path.depth": 1, "sort_on": "getObjPositionInParent", "metadata_fields": "UID"}
+        found = list(self.client.search(self.url(folder), **query))
+        ranks = {uid: rank for rank, uid in enumerate(before)}
+        if (order := [ranks[it["UID"]] for it in found if it["UID"] in ranks]) != sorted(order):
+            return None
         wanted = set(names)
         current = [n for it in found if (n := unquote(it["@id"].rpartition("/")[2])) in wanted]
         moves = 0
         for position, name in enumerate(filter(set(current).__contains__, names)):
             if current[position] != name:
+                if entry := self.entry(folder):  # A kill must not leave it looking like theirs.
+                    entry.arranged = []
+                    self.ledger.put(folder, entry)
                 delta = position - current.index(name)
                 ordering = {"obj_id": name, "delta": delta, "subset_ids": current}
                 self.write("PATCH", folder, json={"ordering": ordering})
@@ -180,6 +370,10 @@ class Target:
         answer = self.client.send("POST", f"{url}/@@select_default_page", "text/html", data=form)
         if answer.headers.get("location", "").rstrip("/") != url:
             raise Rejected(f"Plone would not make /{join(folder, name)} the default page.")
+
+
+def _listed(aliases: list[str]) -> dict[str, Any]:
+    return {"items": [{"path": alias} for alias in aliases]}
 
 
 def _remote(facts: dict[str, Any], creator: str = "") -> Remote:

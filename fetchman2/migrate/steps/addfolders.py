@@ -17,7 +17,6 @@ from fetchman2.migrate.items import (
     stem,
     title_of,
 )
-from fetchman2.migrate.links import Sitemap
 from fetchman2.migrate.step import Spool, Step
 
 
@@ -67,7 +66,7 @@ class AddFolders(Step):
         children = _tree(sorted(nodes, key=lambda node: orders[node.number or 0]), titles)
         sitemap = None
         if before != [node.path for node in nodes] or not self._is_relinked(spool):
-            sitemap = Sitemap(self.migration.note_missing)
+            sitemap = self.migration.new_sitemap()
             for item, node in zip(spool, nodes, strict=True):
                 sitemap.add(item, node.path)
         for node, default in self._walk(children):
@@ -136,7 +135,18 @@ def _tree(nodes: list[Node], titles: dict[str, str]) -> dict[str, list[Node]]:
                 known.add(folder)
                 children[split(folder)[0]].append(Node(folder, titles.get(folder) or stem(folder)))
         children[split(node.path)[0]].append(node)
+    for siblings in children.values():
+        _sort_numbered_folders(siblings)
     return children
+
+
+def _sort_numbered_folders(siblings: list[Node]) -> None:
+    """Years and months go in order, in the places that such folders have among the others."""
+    names = [split(node.path)[1] for node in siblings]
+    places = [n for n, node in enumerate(siblings) if node.is_folder and names[n].isdecimal()]
+    ordered = [siblings[n] for n in sorted(places, key=lambda n: (len(names[n]), names[n]))]
+    for place, node in zip(places, ordered, strict=True):
+        siblings[place] = node
 
 
 def _shows_a_page(folder: Node, children: dict[str, list[Node]]) -> bool:

@@ -3,9 +3,10 @@
 import json
 import os
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -14,69 +15,26 @@ from urllib.parse import quote, unquote
 from fetchman2.catalog import load
 from fetchman2.migrate import markup
 from fetchman2.migrate.config import Option
+from fetchman2.migrate.folder import OutputFolder, Record, safe_path
 from fetchman2.migrate.items import (
     HIDDEN,
     Item,
     Names,
+    ancestors,
     content_bytes,
     fields,
     html_fields,
     is_file,
     is_page,
     join,
+    old_paths,
     split,
     title_of,
 )
-from fetchman2.migrate.links import Sitemap, old_addresses, relative
+from fetchman2.migrate.links import old_addresses, relative
+from fetchman2.migrate.oldsite import Source, Trace, version_of
 from fetchman2.migrate.step import Spool, Step
-from fetchman2.web.request import digest
-
-
-class OutputFolder:
-    """Touches only the files that its manifest lists, which are those that it wrote."""
-
-    def __init__(self, path: Path, owner: str, *, overwrite: bool, dry_run: bool) -> None:
-        self._path, self._overwrite, self._dry_run = path, overwrite, dry_run
-        self._manifest = path / f".fetchman2-{digest(owner.encode()).hex()[:8]}"
-        listed = self._manifest.read_text("utf-8") if self._manifest.exists() else ""
-        self._ours = {unquote(line) for line in listed.split()}
-        self._current: set[str] = set()
-        self.counts: Counter[str] = Counter()
-
-    def write(self, name: str, content: bytes) -> None:
-        file = self._path / name
-        self._current.add(name)
-        exists = os.path.lexists(file)
-        if exists and file.read_bytes() == content:
-            self.counts["unchanged"] += 1
-            return
-        if exists and name not in self._ours and not self._overwrite:
-            raise FileExistsError(0, "a file of someone else's is there; see the option overwrite")
-        self.counts["written"] += 1
-        if not self._dry_run:
-            file.parent.mkdir(parents=True, exist_ok=True)
-            if name not in self._ours:  # Listed first, so that a killed run leaves no stranger.
-                self._ours.add(name)
-                with self._manifest.open("a", encoding="utf-8") as manifest:
-                    manifest.write(quote(name) + "\n")
-            file.write_bytes(content)
-
-    def remove_stale(self) -> None:
-        stale = [name for name in self._ours - self._current if name == _safe_path(quote(name))]
-        self.counts["removed"] += len(stale)
-        if stale and not self._dry_run:
-            for name in stale:
-                (self._path / name).unlink(missing_ok=True)
-                with suppress(OSError):  # It is not empty.
-                    os.removedirs((self._path / name).parent)
-            kept = sorted(self._ours & self._current)
-            self._manifest.write_text("".join(quote(name) + "\n" for name in kept), "utf-8")
-
-
-def _safe_path(path: str) -> str:
-    """Whatever the steps before have left in a path, it stays inside the folder."""
-    names = (re.sub(r"[\x00-\x1f/\\?]|^\.+", "_", unquote(name)) for name in path.split("/"))
-    return "/".join(name.encode()[:200].decode(errors="ignore") for name in names if name)
+from fetchman2.migrate.weights import weigh
 
 
 class LocalOutput(Step):
@@ -92,44 +50,101 @@ class LocalOutput(Step):
         self.path = Path(self.options["output"]).expanduser()
         if self.path.is_file():
             raise self.options.error("output", f"{str(self.path)!r} is a file, not a folder.")
-        return bool(self.options["output"])
+        if not self.options["output"]:
+            return False
+        migration = self.migration
+        self.folder = OutputFolder(
+            self.path, f"{self.name} {migration.source}", migration.state_dir / "trash", self.note,
+            overwrite=self.overwrite, dry_run=migration.dry_run,
+        )  # fmt: skip
+        self.traces = {name: self.trace(record) for name, record in self.folder.records.items()}
+        migration.old_site.remembered += self.traces.values()
+        return True
+
+    def trace(self, record: Record) -> Trace:
+        if record.origin is not None:
+            return Trace([record.origin], record.title, record.is_link)
+        if record.written:  # A step of the user's made the item.
+            return Trace([])
+        old_site, name = self.migration.old_site, record.name
+        paths = old_site.guess(name.removesuffix(self.extension))
+        return Trace(
+            [*paths, *old_site.guess(name)] if name.endswith(".html") else paths, is_guess=True
+        )
 
     def run(self, items: Iterator[Item]) -> Iterator[Item]:
-        migration = self.migration
-        self.sitemap, self._names = Sitemap(migration.note_missing), Names()
-        self._default_pages: set[str] = set()
-        files: list[str | None] = []
-        spool = Spool(items, lambda item: files.append(self._place(item)))
-        self.study(spool)
-        owner = f"{self.name} {migration.source}"
-        folder = OutputFolder(self.path, owner, overwrite=self.overwrite, dry_run=migration.dry_run)
+        spool, folder = Spool(items), self.folder
+        self.sitemap = self.migration.new_sitemap()
+        files = self._rearrange(spool)
+        self.study(spool, files)
         for item, file in zip(spool, files, strict=True):
             if file is not None:
                 item["_address"] = quote(self.address(file))
+                if not self.migration.dry_run:
+                    item["_output"] = f"{self.path.resolve().as_uri()}/{quote(file)}"
                 self.debug(item, file)
                 content = content_bytes(item) if is_file(item) else self.render(item, file).encode()
+                record = Record(file, item.get("_orig_path"), title_of(item), "remoteUrl" in item)
                 try:
-                    folder.write(file, content)
+                    folder.write(record, content, partial(version_of, item))
                 except (FileExistsError, IsADirectoryError, NotADirectoryError) as error:
                     self.problem(file, f"not written: {error.strerror}.")
             yield item
-        if migration.whole_site:
-            folder.remove_stale()
+        folder.close()
         counts = ", ".join(f"{count:,} {what}" for what, count in folder.counts.items() if count)
-        self.say(f"{self.path}: {counts or 'no files'}{' (dry run)' * migration.dry_run}.")
+        self.say(f"{self.path}: {counts or 'no files'}{' (dry run)' * self.migration.dry_run}.")
 
-    def _place(self, item: Item) -> str | None:
-        path = item["_path"]
-        if "_defaultpage" in item:
+    def _rearrange(self, spool: Spool) -> list[str | None]:
+        """Give each item its file, and move or remove the files of earlier runs to suit."""
+        old_site = self.migration.old_site
+        sources = {}
+        for number, item in enumerate(spool):
+            if (is_page(item) or is_file(item) or "remoteUrl" in item) and self.applies(item):
+                sources[str(number)] = Source.of(item)
+            else:
+                old_site.left_out.update(old_paths(item))
+        own, merged = old_site.match(self.traces, sources)
+        claimed = set(own.values())
+        unclaimed = {name: it for name, it in self.traces.items() if name not in claimed}
+        gone = {name for name, it in unclaimed.items() if name in merged or old_site.is_gone(it)}
+        kept = {name: it for name, it in unclaimed.items() if name not in gone}
+        # Without a known old path, a file belongs to whichever item has its name.
+        reserved = {name for name, it in kept.items() if it.paths and not it.is_guess}
+        self._names, self._default_pages = Names(), set[str]()
+        for name in reserved:
+            self._names.claim(*split(name))
+        self._reserved, self._holding = reserved, {it for n in reserved for it in ancestors(n)}
+        files = [
+            self._place(item, own.get(str(number)), is_written=str(number) in sources)
+            for number, item in enumerate(spool)
+        ]
+        moves = {name: files[int(number)] or name for number, name in own.items()}
+        taken, moved_to = set(files), set(moves.values())
+        for name in sorted(unclaimed):
+            if name in moved_to or (name in gone and name not in taken):
+                self.folder.remove(name)
+            elif name not in taken:
+                self.folder.counts["kept"] += 1
+                self.note(name, f"kept: {old_site.why_kept(kept[name])}")
+                for path in kept[name].paths:
+                    self.sitemap.add_kept(old_site.root + path, name)
+        self.folder.move_all(moves)
+        return files
+
+    def _place(self, item: Item, before: str | None, *, is_written: bool) -> str | None:
+        path, index = item["_path"], self.index + self.extension
+        if "_defaultpage" in item and join(safe_path(path), index) not in self._reserved:
             self._default_pages.add(join(path, item["_defaultpage"]))
-            self._names.claim(_safe_path(path), self.index, self.extension)
-        if not (is_page(item) or is_file(item) or "remoteUrl" in item) or not self.applies(item):
+            self._names.claim(safe_path(path), index)
+        if not is_written:
             return None
-        folder, name = (_safe_path(part) for part in split(path))
+        folder, name = (safe_path(part) for part in split(path))
         if is_file(item):
             name = self._names.claim(folder, *os.path.splitext(name.replace("/", "_") or "file"))
         elif path in self._default_pages:
-            name = self.index + self.extension
+            name = index
+        elif before == join(safe_path(path), index) and safe_path(path) in self._holding:
+            folder, name = split(before)  # Its children are out of reach, but still here.
         else:
             base = re.sub(r"\.html?$", "", name.replace("/", "_")) or "index"
             name = self._names.claim(folder, base, self.extension)
@@ -147,7 +162,7 @@ class LocalOutput(Step):
             for key in html_fields(item)
         }
 
-    def study(self, spool: Spool) -> None:
+    def study(self, spool: Spool, files: list[str | None]) -> None:
         """See the whole site before the first page is rendered."""
 
     def address(self, file: str) -> str:
@@ -194,7 +209,36 @@ class Markdown(LocalOutput):
         self.index = self.options["index"] or "index"
         return super().prepare()
 
-    def study(self, spool: Spool) -> None:
+    def trace(self, record: Record) -> Trace:
+        if not record.written and (aliases := self._earlier(record.name, "aliases")):
+            paths = [self.migration.old_site.path_at(str(alias)) for alias in aliases]
+            return Trace(paths, self._earlier(record.name, "title") or "")
+        return super().trace(record)
+
+    def _earlier(self, file: str, key: str) -> Any:
+        """A value in the front matter of a file that an earlier run wrote, or None."""
+        if file.endswith(".md") and file in self.folder.records:
+            front = self.folder.read(file).partition(b"\n---")[0]
+            with suppress(ValueError):
+                found = re.search(rb"(?m)^%s: (.*)" % key.encode(), front)
+                return found and json.loads(found[1])
+        return None
+
+    def study(self, spool: Spool, files: list[str | None]) -> None:
+        self._find_anchors(spool)
+        # A folder's default page stands for the folder, among the folder's siblings.
+        siblings: defaultdict[str, list[str]] = defaultdict(list)
+        for file in files:
+            if file and file.endswith(".md"):
+                folder, name = split(file)
+                siblings[split(folder)[0] if name == f"{self.index}.md" else folder].append(file)
+        self._weights: dict[str, int] = {}
+        for group in siblings.values():
+            before = [self._earlier(file, "weight") for file in group]
+            weights = weigh([it if isinstance(it, int) else None for it in before])
+            self._weights.update(zip(group, weights, strict=True))
+
+    def _find_anchors(self, spool: Spool) -> None:
         """Markdown has no ids, so each one that a link leads to is kept as an anchor."""
         self._anchors: defaultdict[str, set[str]] = defaultdict(set)
         for item in spool:
@@ -216,7 +260,7 @@ class Markdown(LocalOutput):
         facts = {"title": title_of(item)} | {
             name: value for name, value in fields(item).items() if name not in (*trees, "title")
         }
-        facts["weight"] = item.get("_sort_order", 0) + 1
+        facts["weight"] = self._weights[file]
         moved = [old for old in old_addresses(item) if old != "/" + item["_address"]]
         if aliases := [unquote(old) for old in moved if "?" not in old]:
             facts["aliases"] = aliases

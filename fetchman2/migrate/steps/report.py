@@ -1,44 +1,44 @@
 """One HTML page that says what became of the site."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+import time
+from base64 import b64encode
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from hashlib import sha256
 from html import escape
 from pathlib import Path
-from typing import NamedTuple
 from urllib.parse import unquote
 
 from fetchman2.migrate.config import Option
 from fetchman2.migrate.items import HIDDEN, Item, is_page, split, title_of
 from fetchman2.migrate.step import Step
 
-_HEAD = """<!DOCTYPE html>
-<html lang="en"><meta charset="utf-8"><title>Migration report</title>
+_PAGE = """<!DOCTYPE html>
+<html lang="en"><meta charset="utf-8"><title>Migration of {site}</title>
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<style>
-:root { color-scheme: light dark; font: 15px/1.45 system-ui, sans-serif }
-body { max-width: 78rem; margin: 2rem auto; padding: 0 1rem }
-table { border-collapse: collapse; width: 100% }
-th, td { text-align: left; padding: .2rem .8rem .2rem 0; vertical-align: top;
-  border-bottom: 1px solid #8883; overflow-wrap: break-word; max-width: 28rem }
-.tree td:first-child { white-space: pre; font-family: ui-monospace, monospace; font-size: 90% }
-summary { cursor: pointer; margin: 1.4rem 0 .4rem; font-size: 1.2rem; font-weight: 600 }
-pre { white-space: pre-wrap; background: #8881; padding: .8rem; font-size: 90% }
-</style>
-<h1>Migration report</h1>
+<meta name="referrer" content="no-referrer">
+<meta http-equiv="Content-Security-Policy"
+  content="default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{script_hash}'">
+<style>{style}</style>
+<header><h1>Migration of {site_link}</h1><p>{date}</p><p>{counts}</p></header>
+<search><input type="search" aria-label="Filter" placeholder="Filter by path, title or rule">
+<output></output></search>
+{sections}
+<script>{script}</script>
 """
+_TREE_COLUMNS = ["Name", "Title", "Type", "Read by", "Dropped", "Old path"]
 OPEN_UP_TO = 25  # A longer list starts folded, so that the ones below it are in sight.
 
 
-class Row(NamedTuple):
-    name: str
-    title: str
-    type: str
-    template: str
-    old_path: str
+class Html(str):
+    """A cell that is markup already. Any other is text."""
+
+
+Row = Sequence[object]
 
 
 class Report(Step):
-    """Writes one HTML page: the new tree, each page's template, and what was left behind."""
+    """Writes one HTML page: the problems, the new tree, and what was left behind."""
 
     declared = {"output": Option("var/migration-report.html", "The file; empty: the step is off")}
 
@@ -46,64 +46,116 @@ class Report(Step):
         return bool(self.options["output"])
 
     def run(self, items: Iterator[Item]) -> Iterator[Item]:
-        rows = []
+        self._site = ""
+        self._kinds: Counter[str] = Counter()
+        self._rules: Counter[tuple[str, str]] = Counter()
+        self._unmatched: list[Row] = []
+        self._folders: defaultdict[str, list[Row]] = defaultdict(list)
         for item in items:
+            self._site = self._site or item.get("_site_url", "")
             if self.applies(item):
-                rows.append(_row(item))
+                self._add(item)
             yield item
-        migration = self.migration
-        templates = Counter(row.template for row in rows if row.template)
-        unmatched = [(row.old_path, row.title) for row in rows if row.template == "none"]
-        broken = [
-            (
-                _shown(path),
-                migration.skipped.get(path, "not crawled"),
-                f"{target.links:,}",
-                ", ".join(map(_shown, target.referrers)),
-            )
-            for path, target in sorted(migration.missing.items(), key=lambda it: -it[1].links)
-        ]
-        skipped = [(_shown(path), why) for path, why in migration.skipped.items()]
-        kinds = Counter(row.type.removesuffix(", hidden") for row in rows).most_common()
-        counts = ", ".join(f"{count:,} {kind}" for kind, count in kinds)
-        parts = [
-            _HEAD,
-            f"<p>{'Dry run. ' * migration.dry_run}{len(rows):,} items: {escape(counts)}.</p>",
-            f"<pre>{escape(chr(10).join(migration.messages))}</pre>",
-            _table("Problems", ["What went wrong"], [[it] for it in migration.problems]),
-            _table("Templates", ["Template", "Pages"], templates.most_common()),
-            _table("Unmatched pages", ["Old path", "Title"], unmatched),
-            _table("Broken links", ["Target", "Why", "Links", "Linked from"], broken),
-            _table("Left out", ["Old path", "Why"], skipped),
-            _table("New tree", ["Path", "Title", "Type", "Template", "Old path"], rows, "tree"),
-        ]
         file = Path(self.options["output"]).expanduser()
         file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text("\n".join(parts), "utf-8", "replace")
+        file.write_text(self._page(), "utf-8", "replace")
         self.say(str(file))
 
+    def _add(self, item: Item) -> None:
+        folder, name = split(item["_path"])
+        old = self._old(item["_orig_path"]) if "_orig_path" in item else ""
+        reader = item.get("_learned") or item.get("_matched", "none") if is_page(item) else ""
+        self._kinds[kind := item.get("_type", "item")] += 1
+        if reader:
+            self._rules[reader, item.get("_rule", "")] += 1
+        if reader == "none":
+            self._unmatched.append([old, title_of(item)])
+        name = _link(item.get("_output"), unquote(name) + "/" * bool(item.get("_is_folder")))
+        kind += ", hidden" * bool(item.get(HIDDEN))
+        self._folders[folder].append([name, title_of(item), kind, reader, _dropped(item), old])
 
-def _shown(path: str) -> str:
-    return "/" + unquote(path)
+    def _old(self, path: str) -> Html:
+        return _link(self._site and self._site + path, "/" + unquote(path))
+
+    def _page(self) -> str:
+        migration, total = self.migration, self._kinds.total()
+        problems = f"Problems: {len(migration.problems):,}."
+        kinds = ", ".join(f"{count:,} {kind}" for kind, count in self._kinds.most_common())
+        counts = f'<strong class="{"bad" * bool(migration.problems)}">{problems}</strong> '
+        counts += escape(f"{total:,} items: {kinds}. Broken links: {len(migration.missing):,}.")
+        script = Path(__file__).with_suffix(".js").read_text("utf-8")
+        return _PAGE.format(
+            site=escape(self._site),
+            site_link=_link(self._site, unquote(self._site)),
+            date=time.strftime("%Y-%m-%d %H:%M %Z")
+            + ". A dry run: no output changed." * migration.dry_run,
+            counts=counts,
+            sections="\n".join(self._sections()),
+            style=Path(__file__).with_suffix(".css").read_text("utf-8"),
+            script=script,
+            script_hash=b64encode(sha256(script.encode()).digest()).decode(),
+        )
+
+    def _sections(self) -> Iterator[str]:
+        migration = self.migration
+        problems = [[problem] for problem in migration.problems]
+        yield _section("Problems", ["What went wrong"], problems, is_open=True)
+        yield _section("To review", ["Step", "Path", "What happened"], migration.notes)
+        rules = [(name, f"{count:,}", rule) for (name, rule), count in self._rules.most_common()]
+        yield _section("Templates", ["Template", "Pages", "Rules"], rules)
+        yield _section("Unmatched pages", ["Old path", "Title"], self._unmatched)
+        missing = sorted(migration.missing.items(), key=lambda pair: -len(pair[1]))
+        broken = [self._broken(path, sources) for path, sources in missing]
+        yield _section("Broken links", ["Target", "Why", "Links", "Linked from"], broken)
+        skipped = [(self._old(path), why) for path, why in migration.skipped.items()]
+        yield _section("Left out", ["Old path", "Why"], skipped)
+        is_small = self._kinds.total() <= 4 * OPEN_UP_TO
+        tree = "".join(
+            _section(f"/{unquote(folder)}", _TREE_COLUMNS, rows, is_open=is_small)
+            for folder, rows in self._folders.items()
+        )
+        yield _fold(f"New tree ({self._kinds.total():,})", tree, is_open=True)
+        yield _fold("Log", f"<pre>{escape(chr(10).join(migration.messages))}</pre>")
+
+    def _broken(self, path: str, sources: Counter[str]) -> Row:
+        pages = [self._old(source) for source in sources]
+        listed = pages[0] if len(pages) == 1 else _fold(f"{len(pages):,} pages", _list(pages))
+        why = self.migration.skipped.get(path, "not crawled")
+        return self._old(path), why, f"{sources.total():,}", listed
 
 
-def _row(item: Item) -> Row:
-    path = item["_path"]
-    indent = "  " * (path.count("/") + bool(path))
-    return Row(
-        indent + unquote(split(path)[1]) + "/" * bool(item.get("_is_folder")),
-        title_of(item),
-        item.get("_type", "") + ", hidden" * bool(item.get(HIDDEN)),
-        item.get("_matched", "none") if is_page(item) else "",
-        _shown(item["_orig_path"]) if "_orig_path" in item else "",
+def _dropped(item: Item) -> str:
+    """What a learned rule left out of the page, beside the text that all pages share."""
+    words, excerpts = item.get("_dropped") or (0, [])
+    return _fold(f"{words:,} words", _list(excerpts)) if words else ""
+
+
+def _markup(value: object) -> str:
+    return value if isinstance(value, Html) else escape(str(value)).replace("\n", "<br>")
+
+
+def _link(url: str | None, text: str) -> Html:
+    is_safe = url and url.startswith(("http://", "https://", "file://"))
+    return Html(f'<a href="{escape(str(url))}">{escape(text)}</a>' if is_safe else escape(text))
+
+
+def _list(entries: Sequence[str]) -> str:
+    return f"<ul>{''.join(f'<li>{_markup(entry)}</li>' for entry in entries)}</ul>"
+
+
+def _fold(title: str, inside: str, *, is_open: bool = False) -> Html:
+    return Html(f"<details{' open' * is_open}><summary>{escape(title)}</summary>{inside}</details>")
+
+
+def _section(title: str, head: list[str], rows: Sequence[Row], is_open: bool | None = None) -> str:
+    def line(row: Row) -> str:
+        cells = zip(head, map(_markup, row), strict=True)
+        return "<tr>" + "".join(f'<td data-name="{n}">{cell}</td> ' for n, cell in cells) + "</tr>"
+
+    names = "".join(f"<th>{name}</th>" for name in head)
+    body = "\n".join(map(line, rows))
+    table = f"<table><thead><tr>{names}</tr></thead><tbody>{body}</tbody></table>"
+    is_open = len(rows) <= OPEN_UP_TO if is_open is None else is_open
+    return _fold(
+        f"{title} ({len(rows):,})", table if rows else "None.", is_open=is_open and bool(rows)
     )
-
-
-def _table(title: str, head: list[str], rows: Sequence[Iterable[object]], kind: str = "") -> str:
-    def line(tag: str, cells: Iterable[object]) -> str:
-        return "<tr>" + "".join(f"<{tag}>{escape(str(cell))}</{tag}>" for cell in cells) + "</tr>\n"
-
-    body = line("th", head) + "".join(line("td", row) for row in rows)
-    table = f'<table class="{kind}">{body}</table>' if rows else "<p>None.</p>"
-    state = " open" if kind or len(rows) <= OPEN_UP_TO else ""
-    return f"<details{state}><summary>{title} ({len(rows):,})</summary>{table}</details>"

@@ -36,6 +36,7 @@ class Drop(Step):
             else:
                 self.debug(item, "dropped")
                 self.migration.skipped |= dict.fromkeys(old_paths(item), f"dropped by {self.name}")
+                self.migration.old_site.left_out.update(old_paths(item))
 
 
 class Inserter(Step):

@@ -10,7 +10,6 @@ from anyascii import anyascii
 
 from fetchman2.migrate.config import Option
 from fetchman2.migrate.items import Item, Names, is_file, is_index, join, stem
-from fetchman2.migrate.links import Sitemap
 from fetchman2.migrate.step import Spool, Step
 
 MAX_ID = 100
@@ -59,7 +58,7 @@ class UrlTidy(Step):
         wishes: list[Wish] = []
         spool = Spool(items, lambda item: wishes.append(self._wish(item)))
         paths = _unique_paths(wishes, Names(set(self.options["invalid_ids"].split())))
-        sitemap = Sitemap(self.migration.note_missing)
+        sitemap = self.migration.new_sitemap()
         for item, path in zip(spool, paths, strict=True):
             sitemap.add(item, path if self.applies(item) else None)
         for item, path in zip(spool, paths, strict=True):
