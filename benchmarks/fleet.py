@@ -97,11 +97,14 @@ def lease_cost(scheduler: Scheduler, want: int, rounds: int) -> float:
 
 def dashboard_seconds(b: Bench, options: list[str]) -> float:
     server = Server(b.folder)
-    server.command = [*FETCHMAN2, "dashboard", "--port", server.port, *options]
+    (token := server.folder / "token").write_text("a-token-of-some-length")
+    server.command = [*FETCHMAN2, "dashboard", "--port", server.port, "--token-file", token]
+    server.command += options
+    headers = {"Authorization": f"Bearer {token.read_text()}"}
     url = f"http://127.0.0.1:{server.port}/api/spider?spider=hosts"
     with server:
         began = time.perf_counter()
-        urllib.request.urlopen(urllib.request.Request(url, headers={"X-Fetchman2": "1"})).read()
+        urllib.request.urlopen(urllib.request.Request(url, headers=headers)).read()
         return time.perf_counter() - began
 
 

@@ -21,20 +21,22 @@ from fetchman2.errors import UsageError
     "--host",
     default="127.0.0.1",
     show_default=True,
-    help="The address to listen on. Any but loopback needs a token.",
+    help="The address to listen on.",
 )
 @click.option("--port", type=click.IntRange(0, 65_535), default=8900, show_default=True)
 @click.option(
     "--token-file",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="Require the token in this file.  [default: off loopback, a new one]",
+    help="Require the token in this file.  [default: a new one]",
 )
 def dashboard(
     redis: str | None, state_dir: str | None, host: str, port: int, token_file: Path | None
 ) -> None:  # fmt: skip
     """Serve a live page of all spiders, and Prometheus metrics at /metrics."""
-    made = None if token_file or is_loopback(host) else secrets.token_urlsafe(24)
-    app = Dashboard(scheduler_at(redis, state_dir), _read_token(token_file) if token_file else made)
+    token = _read_token(token_file) if token_file else secrets.token_urlsafe(24)
+    # With a file, there may be a proxy before it, and then anyone comes from loopback.
+    open_metrics = is_loopback(host) and not token_file
+    app = Dashboard(scheduler_at(redis, state_dir), token, open_metrics=open_metrics)
     app.roster.ids()  # A Redis that cannot be reached is reported now.
     server = WSGIServer((host.strip("[]"), port), app, log=None)
     try:
@@ -45,7 +47,7 @@ def dashboard(
     url = f"http://{f'[{shown}]' if ':' in shown else shown}:{server.server_port}/"
     click.echo(f"Showing {app.roster.scheduler.location}. Ctrl-C ends it.", err=True)
     # A browser never sends the part after #, so the token stays out of every log.
-    click.echo(url + (f"#token={made}" if made else ""))
+    click.echo(url if token_file else f"{url}#token={token}")
     for number in (signal.SIGINT, signal.SIGTERM):
         gevent.signal_handler(number, server.close)
     server.serve_forever(stop_timeout=0)

@@ -19,6 +19,7 @@ METRICS = {
     "unexported_items": "Items that an output has yet to take",
     "workers": "Workers whose lease is alive",
     "run_status": "1 for the status that the run is in",
+    "state_readable": "0 if the spider's stored state cannot be read",
     "run_start_time_seconds": "When the run began",
     "host_delay_seconds": "The delay of each of the slowest hosts",
     "field_fill_ratio": "The share of items in which a field is filled",
@@ -45,6 +46,9 @@ def exposition(statuses: list[dict[str, Any]]) -> str:
 
 
 def _samples(status: dict[str, Any]) -> Iterator[_Sample]:
+    yield "state_readable", {}, int(status["status"] != "unreadable")
+    if status["status"] == "unreadable":
+        return
     stats = dict(status["stats"])
     yield "pages_total", {}, stats.get("done", 0)
     yield "items_total", {}, stats.pop("items", 0)

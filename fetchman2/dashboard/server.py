@@ -17,19 +17,18 @@ from fetchman2.stores.formats import to_json
 
 Query = dict[str, str]
 
-# Another site's page cannot send a header of its own without CORS, which is never granted.
-OWN_HEADER = "HTTP_X_FETCHMAN2"
 _FILES = {
     "/": ("index.html", "text/html"),
     "/style.css": ("style.css", "text/css"),
-    "/app.js": ("app.js", "text/javascript"),
-    "/dom.js": ("dom.js", "text/javascript"),
-    "/plot.js": ("plot.js", "text/javascript"),
-    "/sections.js": ("sections.js", "text/javascript"),
+} | {
+    f"/{name}.js": (f"{name}.js", "text/javascript")
+    for name in ("app", "dom", "failures", "plot", "sections", "server")
 }
 _ON_A_SPIDER: dict[tuple[str, str], Callable[[Fleet, Query], Any]] = {
     ("GET", "/api/spider"): lambda fleet, _: views.spider(fleet),
-    ("GET", "/api/failures"): lambda fleet, query: views.failures(fleet, query.get("kind")),
+    ("GET", "/api/failures"): lambda fleet, query: views.failures(
+        fleet, *(query.get(name, "") for name in ("kind", "search", "after"))
+    ),
     ("GET", "/api/page"): lambda fleet, query: views.saved_page(fleet, query.get("key", "")),
     ("POST", "/api/pause"): lambda fleet, _: fleet.pause(),
     ("POST", "/api/resume"): lambda fleet, _: fleet.resume(),
@@ -44,6 +43,7 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-store",
+    "X-Fetchman2": "1",  # By this the page tells our answers from a proxy's.
 }
 
 
@@ -61,11 +61,11 @@ def is_loopback(host: str) -> bool:
 
 
 class Dashboard:
-    """A WSGI application. With no token, it answers only to a loopback name."""
+    """A WSGI application. With `open_metrics`, /metrics needs no token under a loopback name."""
 
-    def __init__(self, scheduler: Scheduler, token: str | None = None) -> None:
+    def __init__(self, scheduler: Scheduler, token: str, *, open_metrics: bool = False) -> None:
         self.roster = views.Roster(scheduler)
-        self._token = token
+        self._token, self._open_metrics = token, open_metrics
 
     def __call__(self, request: dict[str, Any], start: Callable[..., Any]) -> list[bytes]:
         try:
@@ -74,6 +74,8 @@ class Dashboard:
             answer = _error(HTTPStatus.BAD_REQUEST, str(error))
         except FetchmanError as error:
             answer = _error(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
+        except views.UNREADABLE as error:
+            answer = _error(HTTPStatus.SERVICE_UNAVAILABLE, f"The state is unreadable: {error!r}")
         headers = _HEADERS | {"Content-Type": answer.content_type}
         if answer.status == HTTPStatus.UNAUTHORIZED:
             headers["WWW-Authenticate"] = "Bearer"
@@ -82,18 +84,16 @@ class Dashboard:
 
     def _refusal(self, request: dict[str, Any]) -> Answer | None:
         path = request["PATH_INFO"]
-        if self._token is None:
-            # Or else a site could point its own name at 127.0.0.1, and count as our origin.
-            if not is_loopback(re.sub(r":\d+$", "", request.get("HTTP_HOST", ""))):
-                hint = "To reach it by another name, start it with --token-file."
-                return _error(HTTPStatus.FORBIDDEN, f"Open the dashboard as localhost. {hint}")
-        elif path not in _FILES:  # Those hold no data, and the page must load to send the token.
-            given = request.get("HTTP_AUTHORIZATION", "").partition(" ")[2].encode("latin-1")
-            if not hmac.compare_digest(given, self._token.encode()):
-                return _error(HTTPStatus.UNAUTHORIZED, "This dashboard needs its token.")
-        if path.startswith("/api/") and OWN_HEADER not in request:
-            return _error(HTTPStatus.FORBIDDEN, "Only the dashboard's own page may ask this.")
-        return None
+        if path in _FILES:  # Those hold no data, and the page must load to send the token.
+            return None
+        # The name counts, or else a site could point its own at 127.0.0.1 and read the answer.
+        is_local = is_loopback(re.sub(r":\d+$", "", request.get("HTTP_HOST", "")))
+        if path == "/metrics" and self._open_metrics and is_local:
+            return None
+        given = request.get("HTTP_AUTHORIZATION", "").partition(" ")[2].encode("latin-1")
+        if hmac.compare_digest(given, self._token.encode()):
+            return None
+        return _error(HTTPStatus.UNAUTHORIZED, "This dashboard needs its token.")
 
     def _answer(self, request: dict[str, Any]) -> Answer:
         method, path = route = request["REQUEST_METHOD"], request["PATH_INFO"]

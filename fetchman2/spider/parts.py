@@ -1,6 +1,6 @@
 """What the engine hands to a worker, and what a worker hands to its tasks."""
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,7 +15,7 @@ from fetchman2.scheduler.client import SchedulerClient
 from fetchman2.scheduler.failures import FailureLog
 from fetchman2.settings import Settings
 from fetchman2.spider.admission import Admission
-from fetchman2.spider.sampler import RECENT_ITEMS
+from fetchman2.spider.sampler import Sampler
 from fetchman2.spider.watchdog import Watchdog
 from fetchman2.web.scan import ScanPlan
 
@@ -47,4 +47,4 @@ class Tools:
     fetcher: Fetcher
     admission: Admission
     claims: Claims
-    recent_items: deque[Any] = field(default_factory=lambda: deque(maxlen=RECENT_ITEMS))
+    sampler: Sampler

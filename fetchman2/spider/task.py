@@ -99,7 +99,10 @@ class Task(Clocked):
         tools.admission.remember(self._queued)
         if self._claimed:
             tools.claims.remember(self._claimed)
-        tools.recent_items += self.items
+        if self.items:
+            tools.sampler.items += self.items
+        elif self.outcome is Outcome.DONE:
+            tools.sampler.page_without_items = self.request.url
         current_task.set(None)
 
     def _attempt(self, permit: HeldPermit) -> None:

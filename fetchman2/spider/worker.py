@@ -20,7 +20,7 @@ from fetchman2.spider.admission import Admission
 from fetchman2.spider.parts import Parts, Tools
 from fetchman2.spider.pool import TaskPool
 from fetchman2.spider.runs import terms_of
-from fetchman2.spider.sampler import sample
+from fetchman2.spider.sampler import Sampler
 from fetchman2.spider.seeder import seed
 from fetchman2.stores.exporter import Exporter
 
@@ -42,7 +42,7 @@ class Worker:
             parts.use_proxy,
         )  # fmt: skip
         admission = Admission(processor, settings, parts.downloaders.slot_for)
-        self.tools = Tools(run.id, client, fetcher, admission, Claims(scheduler))
+        self.tools = Tools(run.id, client, fetcher, admission, Claims(scheduler), Sampler(client))
         self._pool = TaskPool(parts, self.tools, self._spawn)
         self._error: BaseException | None = None
         self._poll = QUICKEST_POLL
@@ -56,6 +56,7 @@ class Worker:
         if not scheduler.join(client.worker, self._run.generation, terms_of(parts.settings)):
             raise SchedulerError(f"Run {self._run.id} has been replaced by a newer one.")
         helpers: list[Any] = []
+        has_ended = False
         try:
             with parts.watchdog.watching(scheduler, spider_id, client.worker):
                 _release_dead_neighbours(scheduler)
@@ -64,18 +65,21 @@ class Worker:
                 exporters = [self._spawn(self._export, exporter) for exporter in self._export_due]
                 helpers += [
                     seeder := self._spawn(seed, parts, self.tools),
-                    self._spawn(sample, client, self.tools.recent_items),
+                    self._spawn(self.tools.sampler.run),
                     *exporters,
                 ]
                 self._work()
                 if client.grant.status != "finished":
                     seeder.kill()
                     self._wind_down(exporters)
+                has_ended = self._error is None
         finally:
             gevent.killall(helpers, timeout=5)
             self._pool.kill()
             patience, scheduler.patience = scheduler.patience, 0
             with suppress(SchedulerError):  # Then its lease runs out instead.
+                if has_ended:
+                    self.tools.sampler.finish()
                 scheduler.leave(client.worker, died=self._pool.cut_off_unsafe or client.broken)
             scheduler.patience = patience
         if self._error is not None:

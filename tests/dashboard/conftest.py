@@ -1,9 +1,10 @@
 import re
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 from support.services import program, wait_until
 
+expect.set_options(timeout=60_000)
 QUIET_CHROMIUM = [
     "--disable-gpu",
     "--disable-quic",
@@ -16,10 +17,10 @@ QUIET_CHROMIUM = [
 
 @pytest.fixture
 def dashboard(launch):
-    """Starts the command, and gives the address that it prints."""
+    """Starts the command, and gives the address that it prints. `.process` is the latest."""
 
     def start(*options):
-        process = launch("dashboard", "--port", 0, *options)
+        start.process = process = launch("dashboard", "--port", 0, *options)
         printed = wait_until(
             lambda: re.search(r"(?m)^(http\S+)\n", process.log()) or process.poll() is not None
         )
@@ -29,16 +30,23 @@ def dashboard(launch):
     return start
 
 
-@pytest.fixture
-def page():
-    """A tab in Chromium. `page.errors` collects what its scripts threw."""
+@pytest.fixture(scope="module")
+def browser():
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=program("chromium"), args=QUIET_CHROMIUM
         )
-        tab = browser.new_context().new_page()
-        tab.set_default_timeout(60_000)
-        tab.errors = []
-        tab.on("pageerror", lambda error: tab.errors.append(error))
-        yield tab
+        yield browser
         browser.close()
+
+
+@pytest.fixture
+def page(browser):
+    """A tab in Chromium, whose scripts must throw nothing. `page.tile(name)` finds a total."""
+    with browser.new_context() as context:
+        tab, errors = context.new_page(), []
+        tab.set_default_timeout(60_000)
+        tab.on("pageerror", lambda error: errors.append(error))
+        tab.tile = lambda name: tab.locator(f"#tiles dt:text-is('{name}') + dd")
+        yield tab
+    assert not errors

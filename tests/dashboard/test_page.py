@@ -11,7 +11,6 @@ from support.services import wait_until
 from support.site import Reply, links
 
 pytestmark = pytest.mark.slow
-expect.set_options(timeout=60_000)
 
 MARKUP = '<img src=x onerror="document.title=1"><b id="intruder">bold</b>'
 SPIDER = """
@@ -34,10 +33,6 @@ class Shop(BaseProcessor):
 """
 
 
-def tile(page, name):
-    return page.locator("#tiles > div", has=page.get_by_text(name, exact=True)).locator("dd").first
-
-
 def test_a_two_worker_crawl_is_watched_paused_retried_and_resumed(
     site, launch, dashboard, page, both_schedulers
 ):
@@ -56,7 +51,7 @@ def test_a_two_worker_crawl_is_watched_paused_retried_and_resumed(
     spider = write_spider(SPIDER)
     crawler = launch("run", spider, "-a", f"url={site.url}", "--workers", 2, "-o", "items.jsonl")
     expect(page.locator("#workers tbody tr")).to_have_count(2)
-    expect(page.locator("#name")).to_have_text("shoprunning")
+    expect(page.locator("#name")).to_have_text("shoprunning with problems")
     expect(page.locator("#hosts tbody tr")).to_contain_text(
         re.compile("127.0.0.1.*0.1 s.*Crawl-delay")
     )
@@ -69,8 +64,8 @@ def test_a_two_worker_crawl_is_watched_paused_retried_and_resumed(
     expect(page.locator("#plot-pages figcaption b")).to_have_text("0")
     expect(page.locator("#tiles")).to_contain_text(", 0 in hand")
     fetched = len(site.paths)
-    expect(tile(page, "Pages")).to_have_text(f"{fetched - 2:,}")
-    expect(tile(page, "Failed")).to_have_text("2")
+    expect(page.tile("Pages")).to_have_text(f"{fetched - 2:,}")
+    expect(page.tile("Failed")).to_have_text("2")
 
     page.locator("summary", has_text="/broken").click()
     traceback = page.locator("details[open] pre")
@@ -88,7 +83,7 @@ def test_a_two_worker_crawl_is_watched_paused_retried_and_resumed(
     page.get_by_role("button", name=re.compile("^callback")).click()
     page.get_by_role("button", name="Retry callback").click()
     expect(page.get_by_text("Queued 1 request again.")).to_be_visible()
-    expect(tile(page, "Failed")).to_have_text("1")
+    expect(page.tile("Failed")).to_have_text("1")
     assert len(site.paths) == fetched
 
     ending.append(True)
@@ -97,15 +92,17 @@ def test_a_two_worker_crawl_is_watched_paused_retried_and_resumed(
     assert crawler.wait(60) == 0, crawler.log()
     items = read_jsonl("items.jsonl")
     assert site.url + "broken" in {item["url"] for item in items}
-    expect(tile(page, "Items")).to_have_text(f"{len(items):,}")
-    assert not page.errors and all(url.startswith((address, "data:")) for url in asked)
+    expect(page.tile("Items")).to_have_text(f"{len(items):,}")
+    assert all(url.startswith((address.partition("#")[0], "data:")) for url in asked)
 
 
 def test_another_sites_page_can_neither_read_nor_act(site, launch, dashboard, page):
     site.pages["/"] = "<h1>1</h1>"
     launch("run", write_spider(), "-a", f"url={site.url}", "-s", "stay_up=true")
     wait_until(lambda: site.paths)
-    address = dashboard()
+    page.goto(printed := dashboard())  # So that this browser knows the token.
+    expect(page.locator("#name")).to_have_text("treerunning")
+    address = printed.partition("#")[0]
     site.pages["/other"] = f'<iframe src="{address}"></iframe>'
     page.goto(site.url + "other")
     outcomes = page.evaluate(
@@ -115,7 +112,7 @@ def test_another_sites_page_can_neither_read_nor_act(site, launch, dashboard, pa
             fetch(address + "api/pause?spider=tree", {method: "POST", mode: "no-cors"}),
             fetch(address + "api/pause?spider=tree", {method: "POST", headers}),
         ].map(asked => asked.then(answer => answer.text(), () => "")))""",
-        [address, {"X-Fetchman2": "1"}],
+        [address, {"Authorization": "Bearer unknown"}],
     )
     assert outcomes == [""] * 4
     assert page.frames[1].locator(".brand").count() == 0
@@ -124,16 +121,16 @@ def test_another_sites_page_can_neither_read_nor_act(site, launch, dashboard, pa
 
 def test_the_token_comes_from_the_printed_address_or_the_form(site, dashboard, page):
     crawl(site.tree(3))
-    page.goto(dashboard("--host", "0.0.0.0").replace("localhost", "127.0.0.1"))
-    expect(tile(page, "Pages")).to_have_text("3")
-    assert "token" not in page.url
+    page.goto(dashboard())
+    expect(page.tile("Pages")).to_have_text("3")
+    assert page.url.endswith("/#spider=follow")
 
     Path("token").write_text("a-token-of-some-length\r\n", "utf-8-sig")
     page.goto(dashboard("--token-file", "token"))
     page.get_by_label("Token").fill("wrong")
     page.keyboard.press("Enter")
-    expect(page.get_by_role("alert")).to_have_text("That is not the token.")
+    expect(page.get_by_role("alert")).to_have_text("That is not the token, or no longer is.")
     expect(page.locator("#spider")).to_be_hidden()
     page.get_by_label("Token").fill("a-token-of-some-length")
     page.keyboard.press("Enter")
-    expect(tile(page, "Pages")).to_have_text("3")
+    expect(page.tile("Pages")).to_have_text("3")

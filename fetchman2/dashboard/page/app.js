@@ -1,142 +1,161 @@
 // Asks the server once a second, and hands the answers to the sections.
-import { byId, el, forgetDrawn, plural, show } from "./dom.js";
-import { plot, points } from "./plot.js";
+import { byId, clock, el, forgetDrawn, plural, show } from "./dom.js";
+import { failureList } from "./failures.js";
+import { plots } from "./plot.js";
 import * as sections from "./sections.js";
+import { ask, keepToken, token } from "./server.js";
 
-const POLL_MS = 1000, FAILURES_POLL_MS = 5000;
-let spider = null, kind = "", round = 0, timer;
-let failuresSeen = {};
-const opened = new Set();
-
-async function ask(path, parameters = {}, method = "GET") {
-  const token = sessionStorage.getItem("token");
-  const headers = { "X-Fetchman2": "1", ...(token && { Authorization: `Bearer ${token}` }) };
-  const response = await fetch(`api/${path}?${new URLSearchParams(parameters)}`, { method, headers })
-    .catch(() => { throw new Error("The dashboard's server does not answer. These figures are old."); });
-  byId("login").hidden = response.status !== 401;
-  const answer = await response.json();
-  if (!response.ok) throw new Error(response.status !== 401 ? answer.error : token ? "That is not the token." : "");
-  return answer;
-}
+const POLL_MS = 1000, OLD_AFTER_MS = 5000, SAID_MS = 10_000;
+let spider = null, failures, round = 0, polling, saying;
+let heardAt = null, trouble = ""; // When the figures on screen came, and why no newer ones do.
 
 function say(id, text) {
-  Object.assign(byId(id), { textContent: text, hidden: !text });
+  if (byId(id).textContent !== text) Object.assign(byId(id), { textContent: text, hidden: !text });
 }
 
-/** For a click: its error is shown, and its effect is fetched at once. */
-async function act(action) {
+/** What came of a click. It goes by itself. */
+function tell(text, isBad = true) {
+  say("said", text);
+  byId("said").classList.toggle("calm", !isBad);
+  clearTimeout(saying);
+  saying = setTimeout(() => say("said", ""), SAID_MS);
+}
+
+/** `wording` has the action as a verb and as a fact, and `done` for the server's answer. */
+async function act(path, parameters, { verb, fact, done }) {
+  tell(`Asking to ${verb}…`, false);
+  clearTimeout(saying);
   try {
-    say("said", await action());
+    tell(done(await ask(path, parameters, "POST")), false);
   } catch (error) {
-    say("said", error.message);
+    // With no answer of the dashboard's own, the request may still have reached it.
+    tell(`${error.status ? `Could not ${verb}.` : `It is not known whether ${fact}.`} ${error.message}`);
   }
-  failuresSeen = {};
   refresh();
 }
 
-const retry = () => act(async () => `Queued ${plural(await ask("retry", { spider, kind }, "POST"), "request")} again.`);
-const choose = (chosen) => act(() => { kind = chosen; });
-const showPage = (failure) => act(async () => {
-  byId("saved-source").textContent = await ask("page", { spider, key: failure.key });
-  byId("saved-url").textContent = failure.url;
-  byId("saved").showModal();
+// Each button is made for one spider, and so can act on no other.
+function actionButton({ id, status }) {
+  const [label, verb] = { running: ["Pause", "pause"], paused: ["Resume", "resume"] }[status] ?? [];
+  const wording = { verb: `${verb} ${id}`, fact: `${id} was ${verb}d`, done: () => `${label}d ${id}.` };
+  return label && el("button.primary", { name: "status", onclick: () => act(verb, { spider: id }, wording) }, label);
+}
+
+const failureActions = (id) => ({
+  complain: tell,
+  retry: (kind) => act("retry", { spider: id, kind }, {
+    verb: `retry the failures of ${id}`,
+    fact: `the failures of ${id} were queued again`,
+    done: (number) => `Queued ${plural(number, "request")} again.`,
+  }),
+  async showPage({ key, label }) {
+    try {
+      byId("saved-source").textContent = await ask("page", { spider: id, key });
+      byId("saved-url").textContent = label;
+      byId("saved").showModal();
+    } catch (error) {
+      tell(`Could not show the page. ${error.message}`);
+    }
+  },
 });
 
-function actionButton(status) {
-  const [label, path] = { running: ["Pause", "pause"], paused: ["Resume", "resume"] }[status] ?? [];
-  return label && el("button.primary", { name: "status", onclick: () => act(() => ask(path, { spider }, "POST")) }, label);
-}
-
-/** The samples, with the run's beginning and its present added. */
-function timeline({ history, started, now, stats, waiting, workers }) {
-  const end = workers.length ? now : (history.at(-1)?.time ?? started) + 1;
-  const latest = { time: end, pages: stats.done ?? 0, items: stats.items ?? 0, waiting };
-  const first = history[0]?.pages ? [] : [{ time: Math.min(started, end - 1), pages: 0, items: 0, waiting: 0 }];
-  // A sample within the last second would make the newest rate jump about.
-  return [...first, ...history.filter(({ time }) => time > started && time <= end - 1), latest];
-}
-
 function draw(run) {
-  byId("run").textContent = sections.about(run);
+  show("run", sections.about(run), (text) => text);
   show("name", { id: run.spider_id, state: sections.state(run) }, sections.title);
-  show("actions", run.status, actionButton);
-  show("tiles", run, sections.tiles);
-  const history = timeline(run), span = Number(byId("span").value);
-  for (const [name, title] of [["pages", "Pages a second"], ["items", "Items a second"], ["waiting", "Queue depth"]]) {
-    // It holds still under a mouse. After a tap, :hover would stay on for good.
-    if (matchMedia("(hover)").matches && byId(`plot-${name}`).querySelector("svg:hover")) continue;
-    show(`plot-${name}`, { title, series: points(history, name, span, name !== "waiting") }, plot);
-  }
-  for (const part of ["hosts", "workers", "health", "items"]) show(part, run[part], sections[part]);
+  show("actions", { id: run.spider_id, status: run.status }, actionButton);
+  show("advice", sections.advice(run), (text) => text && el("p.banner.calm", {}, text));
+  show("tiles", sections.totals(run), sections.tiles);
+  plots(run, Number(byId("span").value));
+  for (const part of ["alerts", "hosts", "workers", "health"]) show(part, run[part], sections[part]);
+  show("items", { rows: run.items, any: run.stats.items > 0 }, sections.items);
+  failures.follow(run);
 }
 
-/** The list is costly to read, so it is asked for only when the counts have moved. */
-async function drawFailures(run, isCurrent) {
-  const counts = Object.entries(run.stats).filter(([name]) => name.startsWith("failed/"))
-    .map(([name, number]) => [name.slice("failed/".length), number]);
-  if (!run.stats[`failed/${kind}`]) kind = "";
-  show("kinds", { counts, chosen: kind }, (data) => sections.kinds(data, choose, retry));
-  const total = run.stats[kind ? `failed/${kind}` : "failed"] ?? 0;
-  const mark = JSON.stringify([run.run_id, kind, counts]);
-  const isHeavy = total > 100 && Date.now() - failuresSeen.at < FAILURES_POLL_MS;
-  if (mark === failuresSeen.mark || isHeavy) return;
-  const rows = total ? await ask("failures", { spider, kind }) : [];
-  if (!isCurrent()) return;
-  failuresSeen = { mark, at: Date.now() };
-  show("failures", { rows, total }, (data) => sections.failures(data, opened, showPage));
+/** One of the page's views, or none while a spider is loading. */
+function reveal(view) {
+  for (const id of ["login", "empty", "absent", "spider"]) byId(id).hidden = id !== view;
+  if (view !== "spider") heardAt = null;
+}
+
+function choose(id) {
+  if (id === spider) return;
+  spider = id;
+  document.title = id ? `${id} · fetchman2` : "fetchman2";
+  reveal(null);
+  byId("saved").close();
+  forgetDrawn();
+  failures?.close();
+  failures = failureList(id, failureActions(id));
+}
+
+function nameInAddress(id) {
+  history.replaceState(null, "", id ? `#${new URLSearchParams({ spider: id })}` : location.pathname);
+  choose(id);
 }
 
 async function load(isCurrent) {
   const { location: where, spiders: rows } = await ask("spiders");
   if (!isCurrent()) return;
-  const ids = rows.map((row) => row.spider_id);
-  const chosen = [new URLSearchParams(location.hash.slice(1)).get("spider"), spider].find((id) => ids.includes(id)) ?? ids[0];
-  if (chosen !== spider) {
-    [spider, kind, failuresSeen] = [chosen, "", {}];
-    say("said", "");
-    forgetDrawn();
+  if (!spider && rows.length) nameInAddress(rows[0].spider_id);
+  say("location", where);
+  show("spiders", { rows, chosen: spider }, sections.spiders);
+  if (!spider) return reveal("empty");
+  try {
+    const run = await ask("spider", { spider });
+    if (!isCurrent()) return;
+    draw(run);
+    reveal("spider");
+    heardAt = Date.now();
+  } catch (error) {
+    const isItsOwn = error.status === 400 || rows.some((row) => row.spider_id === spider && row.status === "unreadable");
+    if (!isItsOwn) throw error;
+    if (!isCurrent()) return;
+    say("absent-title", `${spider} cannot be shown`);
+    say("absent-cause", error.message);
+    reveal("absent");
   }
-  byId("location").textContent = where;
-  byId("empty").hidden = rows.length > 0;
-  byId("spider").hidden ||= !spider;
-  show("spiders", { rows, chosen }, sections.spiders);
-  if (!spider) return;
-  const run = await ask("spider", { spider });
-  if (!isCurrent()) return;
-  document.title = `${spider} · fetchman2`;
-  draw(run);
-  byId("spider").hidden = false;
-  await drawFailures(run, isCurrent);
 }
 
 async function refresh() {
   const mine = ++round, isCurrent = () => mine === round;
-  clearTimeout(timer);
-  try {
-    if (!document.hidden) await load(isCurrent);
-    say("trouble", "");
-  } catch (error) {
-    say("trouble", error.message);
+  clearTimeout(polling);
+  if (document.hidden) return;
+  const problem = await load(isCurrent).catch((error) => error);
+  if (!isCurrent()) return;
+  trouble = problem?.message ?? "";
+  if (problem?.status === 401) {
+    reveal("login");
+    trouble = token() ? "That is not the token, or no longer is." : "";
   }
-  if (isCurrent()) timer = setTimeout(refresh, POLL_MS);
+  markAge();
+  polling = setTimeout(refresh, POLL_MS);
 }
 
-function useToken(token) {
-  if (token) sessionStorage.setItem("token", token.trim());
-  refresh();
+/** It runs on a timer of its own, since a server that hangs gives no error to act on. */
+function markAge() {
+  const age = heardAt ? Date.now() - heardAt : 0;
+  const isOld = heardAt !== null && (trouble !== "" || age > OLD_AFTER_MS);
+  document.body.classList.toggle("old", isOld);
+  if (isOld) show("name", { id: spider, state: "unknown" }, sections.title);
+  const since = isOld ? `These figures are old: they are from ${clock(heardAt / 1000)}.` : "";
+  say("trouble", `${trouble || (isOld ? "The dashboard's server is not answering." : "")} ${since}`.trim());
+  byId("held").hidden = !document.querySelector("#spider:not([hidden]) .held, aside .held");
 }
 
 function readAddress() {
-  const token = new URLSearchParams(location.hash.slice(1)).get("token");
-  if (token) history.replaceState(null, "", location.pathname);
-  useToken(token);
+  const address = new URLSearchParams(location.hash.slice(1));
+  if (address.has("token")) keepToken(address.get("token"));
+  nameInAddress(address.get("spider") || null); // Without the token, so the address can be shared.
+  refresh();
 }
 
 byId("login").onsubmit = (event) => {
   event.preventDefault();
-  useToken(event.target.token.value);
+  keepToken(event.target.token.value);
+  refresh();
 };
 byId("close").onclick = () => byId("saved").close();
 byId("span").onchange = document.onvisibilitychange = refresh;
 window.onhashchange = readAddress;
+setInterval(markAge, POLL_MS);
 readAddress();

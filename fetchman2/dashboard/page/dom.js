@@ -2,7 +2,7 @@
 
 export const byId = (id) => document.getElementById(id);
 
-/** el("td.number", {title}, ...children). Children that are false or null are left out. */
+/** el("td.number", {title}, ...children). Children that are false, empty or null are left out. */
 export function el(name, properties, ...children) {
   const [tag, ...classes] = name.split(".");
   const node = Object.assign(document.createElement(tag), properties);
@@ -11,14 +11,17 @@ export function el(name, properties, ...children) {
   return node;
 }
 
-const present = (children) => children.flat().filter((child) => child !== false && child != null);
+const present = (children) => children.flat().filter((child) => child !== false && child !== "" && child != null);
 const drawn = new Map();
 
-/** Redraw only for new data, and never under text that the reader has selected. */
+export const hasSelection = (node) => !getSelection().isCollapsed && getSelection().containsNode(node, true);
+
+/** Redraw only for new data. A part with selected text is held as it is, and marked as old. */
 export function show(id, data, render) {
-  const node = byId(id), state = JSON.stringify(data), selection = getSelection();
-  if (drawn.get(id) === state) return;
-  if (drawn.has(id) && !selection.isCollapsed && node.contains(selection.anchorNode)) return;
+  const node = byId(id), state = JSON.stringify(data);
+  const isSame = drawn.get(id) === state, isHeld = !isSame && drawn.has(id) && hasSelection(node);
+  node.classList.toggle("held", isHeld);
+  if (isSame || isHeld) return;
   drawn.set(id, state);
   const focused = node.contains(document.activeElement) && document.activeElement.name;
   node.replaceChildren(...present([render(data)]));

@@ -1,6 +1,34 @@
-import { clock, compact, el } from "./dom.js";
+import { byId, clock, compact, el, show } from "./dom.js";
 
-const MAX_POINTS = 60, SHORTEST_STEP = 2;
+const MAX_POINTS = 60, SHORTEST_STEP = 2, PRESENT_SECONDS = 10;
+const TITLES = { pages: "Pages a second", items: "Items a second", waiting: "Queue depth" };
+
+export function plots(run, span) {
+  const history = timeline(run), isAtWork = run.status === "running" && run.workers.length > 0;
+  for (const [name, title] of Object.entries(TITLES)) {
+    // It holds still under a mouse. After a tap, :hover would stay on for good.
+    if (matchMedia("(hover)").matches && byId(`plot-${name}`).querySelector("svg:hover")) continue;
+    const isRate = name !== "waiting";
+    const present = !isRate ? run.waiting : isAtWork ? presentRate(history, name) : 0;
+    show(`plot-${name}`, { title, present, series: points(history, name, span, isRate) }, plot);
+  }
+}
+
+/** The samples, with the run's beginning and its present added. */
+function timeline({ history, started, now, stats, waiting, workers }) {
+  const end = workers.length ? now : (history.at(-1)?.time ?? started) + 1;
+  const latest = { time: end, pages: stats.done ?? 0, items: stats.items ?? 0, waiting };
+  const first = history[0]?.pages ? [] : [{ time: Math.min(started, end - 1), pages: 0, items: 0, waiting: 0 }];
+  // A sample within the last second would make the newest rate jump about.
+  return [...first, ...history.filter(({ time }) => time > started && time <= end - 1), latest];
+}
+
+/** Not the plot's last point, which in a long run is the mean of many minutes. */
+function presentRate(history, name) {
+  const { time: end, [name]: total } = history.at(-1);
+  const seconds = Math.max(Math.min(PRESENT_SECONDS, end - history[0].time), 1);
+  return Math.max(0, total - at(history, name, end - seconds)) / seconds;
+}
 
 /** The value at any time, between the samples on either side of it. */
 function at(history, name, time) {
@@ -11,7 +39,7 @@ function at(history, name, time) {
 }
 
 /** Evenly spaced [time, value] points. For a rate, the value is the rise per second. */
-export function points(history, name, span, isRate) {
+function points(history, name, span, isRate) {
   const end = history.at(-1).time, length = Math.max(Math.min(span, end - history[0].time), 1);
   const steps = Math.min(MAX_POINTS, Math.max(Math.floor(length / SHORTEST_STEP), 1));
   const step = length / steps;
@@ -33,7 +61,7 @@ function shape(tag, attributes, ...children) {
   return node;
 }
 
-export function plot({ title, series }) {
+function plot({ title, present, series }) {
   const top = roundUp(Math.max(...series.map(([, value]) => value))), last = series.length - 1;
   const line = series.map(([, value], n) => `${(n / last) * 100},${100 - (value / top) * 100}`).join(" ");
   const withDay = series[last][0] - series[0][0] > 43200;
@@ -48,7 +76,7 @@ export function plot({ title, series }) {
   const reading = el("b", {});
   const point = (n, pointed) => {
     const [time, value] = series[n];
-    reading.textContent = compact(+value.toFixed(2)) + (pointed ? ` at ${clock(time, withDay)}` : "");
+    reading.textContent = pointed ? `${compact(+value.toFixed(2))} at ${clock(time, withDay)}` : compact(+present.toFixed(2));
     for (const end of ["x1", "x2"]) cursor.setAttribute(end, (n / last) * 100);
     cursor.setAttribute("visibility", pointed ? "visible" : "hidden");
   };

@@ -1,19 +1,49 @@
 // Each function takes data and returns the nodes of one part of the page.
 import { clock, compact, count, duration, el, faint, plural, table } from "./dom.js";
 
-/** A run that is "running" with no worker is going nowhere, and must not look healthy. */
-export const state = ({ status, workers }) => (status === "running" && !workers.length ? "idle" : status);
+/** A run with no worker is going nowhere, and one with alerts has gone wrong. Neither may look healthy. */
+export function state({ status, workers, has_alerts }) {
+  if (status === "running" && !workers.length) return "idle";
+  return has_alerts && ["running", "finished"].includes(status) ? `${status}.bad` : status;
+}
 
-export const title = ({ id, state }) => [id, el(`span.pill.${state}`, {}, state === "idle" ? "no workers" : state)];
+const label = (state) => (state === "idle" ? "no workers" : state.replace(".bad", " with problems"));
+
+export const title = ({ id, state }) => [id, el(`span.pill.${state}`, {}, label(state))];
+
+/** What to do next, unless the run is simply going on. */
+export function advice({ status, workers, stats, why_no_items, has_alerts }) {
+  const again = "Run its command again, and it goes on where it left off.";
+  if (status === "finished") {
+    return stats.fatal
+      ? "To fetch what is missing, mend the cause, press Retry under Failures, and run its command again."
+      : `${why_no_items && !has_alerts ? `No item came out: ${why_no_items}` : "The run is over."} Run its command again to begin a new one.`;
+  }
+  if (status === "stopped") return `The run was stopped. ${again}`;
+  if (status === "paused") return `Nothing is fetched until you press Resume${workers.length ? "" : " and run its command again"}.`;
+  return workers.length ? "" : `No worker is on this run, so nothing is fetched. ${again}`;
+}
+
+const MOST_ALERTS = 5;
+export const alerts = (texts) => [
+  ...texts.slice(0, MOST_ALERTS).map((text) => el("p.banner", {}, text)),
+  texts.length > MOST_ALERTS && el("details", {}, el("summary", {}, `${texts.length - MOST_ALERTS} more`),
+    texts.slice(MOST_ALERTS).map((text) => el("p.banner", {}, text))),
+];
 
 export const spiders = ({ rows, chosen }) =>
   rows.map((row) =>
     el("a", {
       href: `#${new URLSearchParams({ spider: row.spider_id })}`,
       name: row.spider_id,
-      title: state(row),
+      title: label(state(row)),
       ariaCurrent: row.spider_id === chosen ? "page" : null,
-    }, el(`i.dot.${state(row)}`, {}), el("span", {}, row.spider_id), el("small", {}, compact(row.pages))));
+    }, el(`i.dot.${state(row)}`, {}), el("span", {}, row.spider_id), el("small", {}, row.pages === undefined ? "damaged" : compact(row.pages))));
+
+/** Only what the tiles show, so that they are not redrawn for anything else. */
+export function totals({ stats: { done, retried, duplicate, items, failed, fatal }, waiting, delayed, leased, unexported, seeded }) {
+  return { stats: { done, retried, duplicate, items, failed, fatal }, waiting, delayed, leased, unexported, seeded };
+}
 
 export function tiles({ stats, waiting, delayed, leased, unexported, seeded }) {
   const tile = (name, value, note, bad = false) =>
@@ -41,35 +71,6 @@ export const workers = (ids) =>
     ? table(["Machine", "Process#"], ids.map((id) => id.split(":").slice(0, 2)))
     : faint("No worker is on this run.");
 
-export function kinds({ counts, chosen }, choose, retry) {
-  if (!counts.length) return faint("Nothing has failed.");
-  const total = counts.reduce((sum, [, number]) => sum + number, 0);
-  const chip = ([kind, number]) =>
-    el("button.chip", { name: `kind ${kind}`, ariaPressed: String(kind === chosen), onclick: () => choose(kind) },
-      kind || "all", el("b", {}, count(number)));
-  return [
-    ...[["", total], ...counts].map(chip),
-    el("button.end", { name: "retry", onclick: retry }, chosen ? `Retry ${chosen}` : "Retry all"),
-  ];
-}
-
-export function failures({ rows, total }, opened, showPage) {
-  const entry = (row) =>
-    el("details", {
-      open: opened.has(row.key),
-      ontoggle: ({ target }) => opened[target.open ? "add" : "delete"](row.key),
-    },
-    el("summary", {},
-      el(`span.pill.${row.fatal ? "bad" : ""}`, {}, row.kind),
-      el("span.url", {}, row.method === "GET" ? row.url : `${row.method} ${row.url}`),
-      el("span.cause.faint", {}, row.cause),
-      el("time.faint", {}, clock(row.at))),
-    el("pre", {}, `${row.method} ${row.url}\n\n${row.traceback || row.cause}`),
-    row.has_page && el("button", { onclick: () => showPage(row) }, `Saved page (HTTP ${row.status})`));
-  const more = `${count(rows.length)} of ${count(total)} shown. The command “fetchman2 failed” lists them all.`;
-  return [...rows.map(entry), rows.length < total && faint(more)];
-}
-
 /** Never 100% or 0% unless it is exactly that. */
 const percent = (rate) =>
   rate == null ? "–" : `${rate === 0 || rate === 1 ? rate * 100 : Math.min(Math.max(rate * 100, 0.1), 99.9).toFixed(1)}%`;
@@ -77,8 +78,8 @@ const share = (hits, misses) => (hits + misses ? hits / (hits + misses) : null);
 const bar = (rate, bad) => el(`span.bar.${bad ? "bad" : ""}`, {}, el("progress", { value: rate ?? 0 }), percent(rate));
 const sample = (row) => el("span.url.faint", { title: row.samples[0] ?? "" }, row.samples[0] ?? "");
 
-export function health({ breaches, fields, selectors }) {
-  if (!fields.length && !breaches.length) return faint("No item has been measured yet.");
+export function health({ fields, selectors }) {
+  if (!fields.length) return faint("No item has been measured yet.");
   const manyKinds = new Set(fields.map((row) => row.kind)).size > 1;
   const fieldRows = fields.map((row) => [
     manyKinds ? `${row.kind}.${row.field}` : row.field,
@@ -89,16 +90,13 @@ export function health({ breaches, fields, selectors }) {
     bar(share(row.hits, row.misses), row.dead),
     percent(share(row.previous_hits, row.previous_misses)), count(row.misses), sample(row),
   ]);
-  return [
-    ...breaches.map((text) => el("p.banner", {}, text)),
-    el("div.scrolls", {},
-      table(["Field", "Filled", "Last run#", "Minimum#", "Missing on"], fieldRows),
-      selectors.length > 0 && table(["Selector", "Matched", "Last run#", "Misses#", "Missed on"], selectorRows)),
-  ];
+  return el("div.scrolls", {},
+    table(["Field", "Filled", "Last run#", "Minimum#", "Missing on"], fieldRows),
+    selectors.length > 0 && table(["Selector", "Matched", "Last run#", "Misses#", "Missed on"], selectorRows));
 }
 
-export function items(rows) {
-  if (!rows.length) return faint("No item has come out yet.");
+export function items({ rows, any }) {
+  if (!rows.length) return faint(any ? "None of this run's items has been kept to show." : "No item has come out yet.");
   const names = [...new Set(rows.flat().map(([name]) => name))];
   const cells = (row) => names.map((name) => el("span.value", {}, new Map(row).get(name) ?? ""));
   return table(names.map((name) => `${name} `), rows.map(cells));
