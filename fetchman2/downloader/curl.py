@@ -19,12 +19,13 @@ from fetchman2.downloader.names import Names, Place
 from fetchman2.downloader.oddities import Oddities, Way
 from fetchman2.errors import DownloadError, FetchmanError
 from fetchman2.extension import Crawl
+from fetchman2.scheduler.contract import WARM_SLOTS
 from fetchman2.settings import Settings
 from fetchman2.web.outgoing import Outgoing
 from fetchman2.web.response import Response
 
-CONNECTIONS_PER_REQUEST = 2  # How many are kept, for each request that a worker handles at once.
-LEAST_CONNECTIONS = 256
+# Two are kept for each host that is being served or is soon to be.
+CONNECTIONS_PER_HOST = 2
 
 
 class _Transfer:
@@ -190,7 +191,7 @@ class CurlDownloader:
         began = time.monotonic()
         transfer.prepare(request, self.names.place_of(request), way, began)
         if self._multi is None:
-            self._multi = Multi(max(CONNECTIONS_PER_REQUEST * self._concurrency, LEAST_CONNECTIONS))
+            self._multi = Multi(CONNECTIONS_PER_HOST * (self._concurrency + WARM_SLOTS))
         self._multi.add(transfer.curl)
         return self._multi
 

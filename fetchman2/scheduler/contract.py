@@ -15,6 +15,10 @@ FORMAT_VERSION = 1
 NO_SLOT = ""  # Requests that reach no server: no delay and no limit.
 SUSPECT_DEATHS = 2  # From this many on, a death counts only against a request that ran alone.
 RESERVATION = 0.25  # How long a refused `acquire` keeps queued requests off its slot.
+# Within a priority, slots that have answered go first, while their connections are open. At every
+# FAIR_TURN-th exchange of a worker, those that have waited longest join them, and all but
+# WARM_SLOTS of them go to the back.
+FAIR_TURN, WARM_SLOTS = 13, 256
 
 # The state spaces that several modules use.
 KEPT = "keep/"  # Those with this prefix outlive their run.

@@ -8,10 +8,12 @@ from typing import Any
 from fetchman2.packing import pack, unpack
 from fetchman2.scheduler.contract import (
     DUPLICATES,
+    FAIR_TURN,
     NO_SLOT,
     RESERVATION,
     STATS,
     SUSPECT_DEATHS,
+    WARM_SLOTS,
     Batch,
     Bookings,
     Grant,
@@ -31,6 +33,7 @@ _INCREMENT = (
     "ON CONFLICT (space, key) DO UPDATE SET value = value + excluded.value"
 )
 _UNLIMITED = 1 << 30
+_HEAD_START = 1 << 60  # Makes the `ready_since` of a warm slot negative.
 
 
 @dataclass(slots=True)
@@ -79,7 +82,10 @@ class Step:
         self._wake()
         room = self._room()
         may_lease = self.status == "running" and self._outbox_size() < self.terms.outbox_limit
-        leases = self._lease(worker, min(bookings.want, room)) if may_lease else []
+        want = min(bookings.want, room) if may_lease else 0
+        if number % FAIR_TURN == 0:
+            self._admit_longest_waiting(want or 1)
+        leases = self._lease(worker, want)
         for permit in [*permits, *(lease.permit for lease in leases)]:
             held[permit.slot] = held.get(permit.slot, 0) + 1
         self._file_slots()
@@ -222,18 +228,28 @@ class Step:
         for (name,) in self.db.execute(woken, (self.now,)).fetchall():
             self._slot(name)
 
+    def _admit_longest_waiting(self, count: int) -> None:
+        self._file_slots()
+        best = self._value("SELECT max(best) FROM slots WHERE ready_since IS NOT NULL")
+        line = "SELECT name, ready_since FROM slots WHERE best = ? AND ready_since {} 0 "
+        line += "ORDER BY ready_since LIMIT ? OFFSET ?"
+        for name, _ in self.db.execute(line.format("<"), (best, 1000, WARM_SLOTS)).fetchall():
+            self._slot(name).ready_since = self._next_ticket()
+        for name, ticket in self.db.execute(line.format(">"), (best, count, 0)).fetchall():
+            self._slot(name).ready_since = ticket - _HEAD_START
+
     def _lease(self, worker: str, want: int) -> list[Lease]:
         leases: list[Lease] = []
         while len(leases) < want:
             self._file_slots()
             ready = self.db.execute(
-                "SELECT name, best FROM slots WHERE ready_since IS NOT NULL "
+                "SELECT name, best, ready_since < 0 FROM slots WHERE ready_since IS NOT NULL "
                 "ORDER BY best DESC, ready_since LIMIT ?",
                 (want - len(leases),),
             ).fetchall()
             if not ready:
                 break
-            equals = [name for name, best in ready if best == ready[0][1]]
+            equals = [row[0] for row in ready if row[1:] == ready[0][1:]]
             share = (want - len(leases)) // len(equals)
             for name in equals:
                 leases += self._lease_from(self._slot(name), worker, share)
@@ -295,7 +311,8 @@ class Step:
                 if opens > self.now:
                     wake_at = opens
                 else:
-                    ready_since = slot.ready_since or self._next_ticket()
+                    head_start = _HEAD_START if slot.note or slot.name == NO_SLOT else 0
+                    ready_since = slot.ready_since or self._next_ticket() - head_start
             rows.append((
                 slot.name, slot.active, slot.next_at, slot.reserved_until, slot.delay, slot.note,
                 slot.best, ready_since, wake_at,

@@ -6,6 +6,7 @@ local call, floor, min, max = redis.call, math.floor, math.min, math.max
 local RUN = KEYS[1]
 local SPIDER = string.sub(RUN, 1, -4)
 local SUSPECT_DEATHS, RESERVATION, UNLIMITED = 2, 0.25, 2 ^ 30
+local FAIR_TURN, WARM_SLOTS = 13, 256
 
 local stored = call('HMGET', RUN, 'generation', 'status', 'terms', 'seeded', 'ticket', 'waiting',
   'outbox_end', 'targets')
@@ -49,7 +50,8 @@ local function slot_named(name)
     local packed = call('HGET', P .. 'slots', name)
     local s = packed and cmsgpack.unpack(packed) or { 0, 0, 0, 0, '', false, false, false }
     slot = { name = name, active = s[1], next_at = s[2], reserved_until = s[3], delay = s[4],
-      note = s[5], best = s[6], ready_as = s[7], sleeping = s[8], had_work = s[6] ~= false }
+      note = s[5], best = s[6], ready_as = s[7], sleeping = s[8], warm = s[9] or false,
+      had_work = s[6] ~= false }
     slots[name] = slot
   end
   if not slot.touched then
@@ -66,6 +68,14 @@ end
 local function free_permits(slot)
   if slot.name == '' then return UNLIMITED end
   return max(0, (slot.note ~= '' and host_concurrency or 1) - slot.active)
+end
+
+-- Members of equal score sort as text, so the ticket in front orders them by age.
+local function place_in_line(slot) return string.format('%013x', next_ticket()) .. slot.name end
+
+-- A warm slot is ahead by half a priority.
+local function score(priority, warm)
+  return string.format('%.1f', -priority - (warm and 0.5 or 0))
 end
 
 local function unready(slot)
@@ -85,9 +95,9 @@ local function file_slots()
       call('ZREM', P .. 'sleeping', slot.name)
     end
     if usable and not sleeping then
-      -- Members of equal score sort as text, so the ticket in front orders them by age.
-      slot.ready_as = slot.ready_as or string.format('%013x', next_ticket()) .. slot.name
-      call('ZADD', P .. 'ready', digits(-slot.best), slot.ready_as)
+      if not slot.ready_as then slot.warm = slot.note ~= '' or slot.name == '' end
+      slot.ready_as = slot.ready_as or place_in_line(slot)
+      call('ZADD', P .. 'ready', score(slot.best, slot.warm), slot.ready_as)
     else
       unready(slot)
     end
@@ -106,7 +116,7 @@ local function save()
   for name, slot in pairs(slots) do
     fields[#fields + 1] = name
     fields[#fields + 1] = cmsgpack.pack({ slot.active, slot.next_at, slot.reserved_until,
-      slot.delay, slot.note, slot.best, slot.ready_as, slot.sleeping })
+      slot.delay, slot.note, slot.best, slot.ready_as, slot.sleeping, slot.warm })
   end
   call_in_parts('HSET', P .. 'slots', fields)
   call('HSET', RUN, 'status', status, 'seeded', seeded and '1' or '0', 'ticket', digits(ticket),
@@ -236,6 +246,24 @@ local function lease_from(slot, worker, share)
   call_in_parts('HSET', P .. 'leases', fields)
   waiting = waiting - #records
   return { take_permits(slot, #records), first, records }
+end
+
+local function admit_longest_waiting(count)
+  file_slots()
+  local top = call('ZRANGE', P .. 'ready', 0, 0, 'WITHSCORES')
+  if #top == 0 then return end
+  local function line(warm, offset, limit)
+    local at = score(floor(-top[2]), warm)
+    return call('ZRANGEBYSCORE', P .. 'ready', at, at, 'LIMIT', offset, limit)
+  end
+  for _, member in ipairs(line(true, WARM_SLOTS, 1000)) do
+    local slot = slot_named(string.sub(member, 14))
+    unready(slot)
+    slot.ready_as, slot.warm = place_in_line(slot), false
+  end
+  for _, member in ipairs(line(false, 0, count)) do
+    slot_named(string.sub(member, 14)).warm = true
+  end
 end
 
 local function lease(worker, want, held)
@@ -432,7 +460,9 @@ function steps.exchange(worker, number, batch, turn)
   wake()
   local room = room_under_limits()
   local may_lease = status == 'running' and call('LLEN', P .. 'outbox') < outbox_limit
-  local groups = may_lease and lease(worker, min(want, room), held) or {}
+  want = may_lease and min(want, room) or 0
+  if number % FAIR_TURN == 0 then admit_longest_waiting(max(want, 1)) end
+  local groups = lease(worker, want, held)
   file_slots()
   local drained = #groups == 0 and is_drained(room)
   if drained and all_sealed() then status = 'finished' end

@@ -6,7 +6,18 @@ from contextlib import closing
 import pytest
 from support.services import wait_until
 
-from fetchman2.scheduler.contract import STATS, Batch, Bookings, Change, Entry, Pace, Run, Terms
+from fetchman2.scheduler.contract import (
+    FAIR_TURN,
+    STATS,
+    WARM_SLOTS,
+    Batch,
+    Bookings,
+    Change,
+    Entry,
+    Pace,
+    Run,
+    Terms,
+)
 from fetchman2.web.request import digest
 
 
@@ -139,6 +150,43 @@ def test_a_waiting_slot_blocks_no_other_and_slots_take_turns(scheduler):
     assert served == ["slow0", "x0", "y0", "x1", "y1"]
     grant = member.exchange(1)
     assert 0 < grant.wake_at - grant.now <= 60
+
+
+def serve_one_by_one(member, count):
+    """The slots of so many leases, each of which has answered before the next is taken."""
+    served, answered = [], {}
+    for _ in range(count):
+        (lease,) = member.exchange(1, **answered).leases
+        served.append(slot := lease.permit.slot)
+        answered = {"releases": {slot: 1}, "paces": [Pace(slot, 0, 0, b"x")]}
+    return served
+
+
+def test_a_slot_that_has_answered_goes_before_new_ones_of_its_priority(scheduler):
+    member = Member(scheduler, "a")
+    member.add(*(entry(f"{slot}{n}", slot) for slot in "xyz" for n in range(3)))
+    member.add(entry("urgent", "u", 1), entry("later", "u", -1))
+    assert "".join(serve_one_by_one(member, 11)) == "uxxxyyyzzzu"
+
+
+def test_busy_slots_hold_a_new_one_back_for_a_bounded_time(scheduler):
+    member = Member(scheduler, "a")
+    member.add(*(entry(f"{slot}{n}", slot) for slot in "wxyz" for n in range(4 * FAIR_TURN)))
+    served = serve_one_by_one(member, 4 * FAIR_TURN)
+    assert [served.index(slot) <= n * FAIR_TURN for n, slot in enumerate("wxyz")] == [True] * 4
+    assert sorted(served[-8:-4]) == list("wxyz")  # From then on they take turns.
+
+
+def test_only_so_many_slots_stay_ahead_and_the_others_still_get_their_turn(scheduler):
+    member, slots = Member(scheduler, "a"), [f"h{n}" for n in range(2 * WARM_SLOTS)]
+    entries = [entry(f"{slot}/{n}", slot) for slot in slots for n in range(9)]
+    member.add(*entries, paces=[Pace(slot, 0, 0, b"x") for slot in slots])
+    served, releases = [], {}
+    for _ in range(7 * FAIR_TURN):
+        taken = [lease.permit.slot for lease in member.exchange(32, releases=releases).leases]
+        served, releases = served + taken, dict.fromkeys(taken, 1)
+    assert set(served) == set(slots)
+    assert WARM_SLOTS <= len(set(served[-len(slots) :])) <= WARM_SLOTS + 3 * 32
 
 
 def test_an_unused_turn_is_refunded(scheduler):
