@@ -39,6 +39,7 @@ class Settings:
     lease: float = _setting(30.0, "Seconds until a silent worker's requests go to others", 0.1)
     callback_timeout: float = _setting(300.0, "Seconds that one callback may take", 0.001)
     downloader: str = _setting("curl", "The downloader for requests that name none")
+    html5: bool = _setting(False, "Select from the tree that a browser builds, not from parsel's")
     ca_file: str | None = _setting(None, "A PEM file of the certificate authorities to trust")
     proxies: str | None = _setting(None, "A file of proxies, or their URLs with spaces between")
     cookies_file: str | None = _setting(None, "A browser's cookies.txt to begin with")

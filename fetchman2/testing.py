@@ -113,6 +113,7 @@ def run_callback(
     response.request.cb_kwargs.update(cb_kwargs or {})
     output.state.update(state or {})
     processor.engine = bench = _Bench(Path(source), output.stats, output.state)
+    response.html5 = bool(response.request.render) or Settings.gather(processor.settings).html5
     token = current_usage.set(bench)
     try:
         results = callback(response, **response.request.cb_kwargs)

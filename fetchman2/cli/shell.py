@@ -1,9 +1,10 @@
 """`fetchman2 shell`: try selectors on a page that was fetched as a crawl would fetch it."""
 
 import code
+import copy
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from fetchman2.cli.terminal import set_up_logging
 from fetchman2.errors import FetchmanError, RequestError
 from fetchman2.processor.base import BaseProcessor
 from fetchman2.processor.loader import ItemLoader
+from fetchman2.settings import Settings
 from fetchman2.spider.core import SpiderCore
 from fetchman2.testing import saved_response
 from fetchman2.usercode import short_traceback
@@ -39,6 +41,26 @@ class _OnePage(BaseProcessor):
         except RequestError as error:
             self.outcome = error
         yield from ()
+
+
+class _Advising(Response):
+    """Says when a selector that finds nothing was written for the other tree."""
+
+    def css(self, query: str) -> Any:
+        return self._advised(lambda page: Response.css(page, query))
+
+    def xpath(self, query: str, **variables: Any) -> Any:
+        return self._advised(lambda page: Response.xpath(page, query, **variables))
+
+    def _advised(self, select: Callable[[Response], Any]) -> Any:
+        if not (found := select(self)):
+            other = copy.copy(self)
+            other.html5 = not self.html5
+            if count := len(select(other)):
+                tree = "the browser's tree" if other.html5 else "parsel's tree"
+                way = "Set html5=true" if other.html5 else "Set response.html5 = False"
+                click.echo(f"Nothing matches, but {count} would in {tree}. {way}.", err=True)
+        return found
 
 
 def _download(request: Request, settings: dict[str, Any]) -> Response:
@@ -68,9 +90,11 @@ def shell(
     def fetch(target: Request | str) -> Response:
         if isinstance(target, str) and "://" not in target and Path(target).is_file():
             response = saved_response(target)
+            response.html5 = Settings.gather({}, settings).html5
         else:
             request = Request(target, render=render) if isinstance(target, str) else target
             response = _download(request, settings)
+        response.__class__ = _Advising
         names.update(response=response, request=response.request)
         return response
 

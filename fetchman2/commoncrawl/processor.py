@@ -93,6 +93,7 @@ class CaptureProcessor(BaseProcessor):
         if capture.metadata.truncated:
             self.stats.inc_value("truncated")
         capture.url, capture.scan_plan = "http://unknown.invalid/", answer.scan_plan
+        capture.html5 = answer.html5
         with suppress(UsageError):
             capture.url = urls.parse(capture.metadata.domain_record.url or "")
         return self.process_capture(capture)

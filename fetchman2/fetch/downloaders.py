@@ -18,6 +18,7 @@ class Downloaders:
         self._processor = processor
         self._stand_in = stand_in
         self._default = stand_in or (self._named(default) if isinstance(default, str) else default)
+        self._usual = default
         self._by_name: dict[str, Downloader] = {}
         self._opened = ExitStack()
 
@@ -43,6 +44,13 @@ class Downloaders:
             chosen = self._named(name)
             self._by_name[name] = chosen if chosen is self._default else self._open(chosen)
         return self._by_name[name]
+
+    def renders(self, request: Request) -> bool:
+        """Whether its answer is a page as a browser left it, live or from a recording."""
+        chosen = request.downloader or ("browser" if request.render else self._usual)
+        if isinstance(chosen, str):
+            chosen = self._processor.downloaders.get(chosen, chosen)
+        return chosen == "browser" or getattr(chosen, "renders", False)
 
     def _named(self, name: str) -> Downloader:
         return self._processor.downloaders.get(name) or downloader_named(name)

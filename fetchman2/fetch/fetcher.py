@@ -104,11 +104,13 @@ class Fetcher:
             outgoing.of_login = True
         response = self._answer(outgoing, permit, rules.delay, keeps_cookies=not login)
         response.request = request
+        if html5 := self._settings.html5 or self._downloaders.renders(request):
+            response.html5 = True
         if logins:
             response = logins.review(response, login)
         for after in self._hooks.after_response:
             if (replacement := after(response)) is not None:
-                response = replacement
+                response, replacement.html5 = replacement, replacement.html5 or html5
         return response
 
     def _answer(

@@ -164,7 +164,7 @@ class SitemapProcessor(BaseProcessor):
         self, sitemap: Response, meta: dict[str, Any], tally: Tally, room: int | None
     ) -> Iterator[Request]:
         taken: set[str] = set()  # Only under a limit, where a repeat would take another's place.
-        for listed in read_sitemap(sitemap.content):
+        for listed in read_sitemap(sitemap.content, sitemap.url):
             tally.found += not listed.is_sitemap
             url = _resolved(sitemap.url, listed.url)
             if url is None:

@@ -1,12 +1,6 @@
-"""Reads a sitemap, an index or a feed, a piece at a time, however badly it was written.
-
-It scans for tags and uses no XML parser. A strict one loses the file at the first stray &, and
-libxml2, when told to recover, goes on to drop records and characters of URLs without a word.
-No DTD is read, so there is no entity to expand.
-"""
+"""Reads a sitemap, an index or a feed, a piece at a time, however badly it was written."""
 
 import codecs
-import html
 import re
 import zlib
 from collections.abc import Iterator
@@ -16,10 +10,9 @@ from typing import NamedTuple
 from frostwork import encoding as encodings
 
 from fetchman2.errors import Refused, Retry
-from fetchman2.web.urls import MAX_URL_LENGTH
+from fetchman2.web import urls, xml
 
 PIECE = 64 * 1024
-MAX_TOKEN = 4 * 1024 * 1024  # Characters in one line, tag or CDATA section.
 _GZIP = b"\x1f\x8b"
 _RECORDS_OF_ROOT = {
     "urlset": ("url", "sitemap"),
@@ -32,15 +25,9 @@ _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.S)
 _ROOT = re.compile(rf"<(?:[\w.-]{{1,50}}:)?({'|'.join(_RECORDS_OF_ROOT)})[\s/>]", re.I)
 _HTML = re.compile(r"<(?:!doctype\s+html|html|body)[\s>]", re.I)
 _URL_LINE = re.compile(r"^[ \t]*https?://", re.I | re.M)
-_TOKEN = re.compile(
-    r"([^<]+)|<!--.*?-->|<!\[CDATA\[(.*?)\]\]>|<(/?)([\w.:-]++)([^<>]*+)>|(<!--|<!\[CDATA\[)", re.S
-)
-_ATTRIBUTE = re.compile(r"""\s(\w++)\s*+=\s*+(["'])([^"]*?)\2""")
-# XML's own references. Any other & is taken as it stands, as in ?page=1&copy=2.
-_REFERENCE = re.compile(r"&(?:amp|lt|gt|quot|apos|#[0-9]{1,8}|#x[0-9a-fA-F]{1,8});")
 _ADDRESSES = frozenset({"loc", "link", "guid", "url", "sitemap"})
+_BASED = ("loc", "link")
 _DATES = frozenset({"lastmod", "updated", "pubdate", "published", "date"})
-_CONTROL = re.compile(r"[\0-\x08\x0b\x0c\x0e-\x1f\ufeff\ufffe\uffff]")
 _SITEMAP_NAME = re.compile(r"sitemap[^/?]{0,200}\.xml(?:\.gz)?(?:\?|$)", re.I)
 
 
@@ -63,12 +50,15 @@ def require_sitemap(content: bytes, max_size: int) -> None:
         raise Refused("no_sitemap", f"It holds no sitemap, feed or list of URLs, but {what}")
 
 
-def read_sitemap(content: bytes) -> Iterator[Entry]:
-    """Every entry, with its URL as written. Raises Retry after the last, if the rest is cut off."""
+def read_sitemap(content: bytes, url: str = "") -> Iterator[Entry]:
+    """Every entry, with its URL as written, unless an `xml:base` applies to it.
+
+    `url` is the file's own. Raises Retry after the last entry, if the rest is cut off.
+    """
     texts = _decoded(content)
     head = _head(texts)
     if root := _root_of(head):
-        return _read_xml(chain([root.string[root.start() :]], texts), root[1].lower())
+        return _read_xml(chain([root.string[root.start() :]], texts), root[1].lower(), url)
     return _read_lines(chain([head], texts, ["\n"]))
 
 
@@ -103,7 +93,7 @@ def _decoded(content: bytes) -> Iterator[str]:
             break
     codec = encodings.codec_name(encodings.detect_encoding(bytes(head).lstrip(), None))
     texts = codecs.iterdecode(chain([bytes(head)], pieces), codec or "utf-8", "replace")
-    return (_CONTROL.sub("", text).replace("\r", "\n") for text in texts)
+    return (xml.ILLEGAL.sub("", text).replace("\ufeff", "").replace("\r", "\n") for text in texts)
 
 
 def _head(texts: Iterator[str]) -> str:
@@ -117,77 +107,77 @@ def _root_of(head: str) -> re.Match[str] | None:
     return None if root is None or _HTML.search(text, 0, root.start()) else root
 
 
-def _whole(texts: Iterator[str], ending: str) -> Iterator[str]:
-    """The same text, cut only after `ending`. An unended rest is dropped."""
+def _read_lines(texts: Iterator[str]) -> Iterator[Entry]:
     rest = ""
     for text in texts:
-        whole, found, rest = (_bounded(rest) + text).rpartition(ending)
-        yield whole + found
-
-
-def _bounded(token: str) -> str:
-    if len(token) > MAX_TOKEN:
-        raise Retry(f"it holds a line, tag or comment of over {MAX_TOKEN:,} characters")
-    return token
-
-
-def _read_lines(texts: Iterator[str]) -> Iterator[Entry]:
-    for text in _whole(texts, "\n"):
-        for line in map(str.strip, text.split("\n")):
+        *lines, rest = (xml.bounded(rest) + text).split("\n")
+        for line in map(str.strip, lines):
             if line and not line.startswith("#"):
                 yield Entry(line, is_sitemap=bool(_SITEMAP_NAME.search(line)))
 
 
-def _tags(texts: Iterator[str]) -> Iterator[tuple[str, bool, str, str, str]]:
-    """For each tag: the text before it, whether it ends an element, prefix, name, attributes."""
-    unclosed = before = ""
-    for whole in _whole(texts, ">"):
-        text, unclosed = _bounded(unclosed) + whole, ""
-        for token in _TOKEN.finditer(text):
-            plain, cdata, slash, tag, attributes, opener = token.groups()
-            if tag:
-                prefix, _, name = tag.lower().rpartition(":")
-                yield before.strip(), bool(slash), prefix, name, attributes
-                before = ""
-            elif opener:
-                unclosed = text[token.start() :]
-                break
-            elif (
-                len(before := before.lstrip()) <= MAX_URL_LENGTH
-            ):  # Longer text is no URL and no date.
-                before += cdata or _unescaped(plain or "")
+def _read_xml(texts: Iterator[str], root: str, url: str) -> Iterator[Entry]:
+    # Each page of a set lists them all. Those with no record of their own come at the end.
+    translations: dict[str, Entry | None] = {}
+    for entry, alternates in _records(texts, root, url):
+        yield entry
+        if alternates:
+            translations[entry.url] = None
+            for alternate in alternates:
+                translations.setdefault(alternate, Entry(alternate, entry.lastmod))
+    yield from filter(None, translations.values())
 
 
-def _unescaped(text: str) -> str:
-    return _REFERENCE.sub(lambda found: html.unescape(found[0]), text) if "&" in text else text
-
-
-def _read_xml(texts: Iterator[str], root: str) -> Iterator[Entry]:
+def _records(texts: Iterator[str], root: str, url: str) -> Iterator[tuple[Entry, list[str]]]:
+    """Each entry, with the URLs of the page in other languages."""
     record_names = _RECORDS_OF_ROOT[root]
     record, own_prefix, is_quoted, closed = "", "", False, False
     fields: dict[str, str] = {}
-    for before, is_end, prefix, name, attributes in _tags(texts):
+    alternates: list[str] = []
+    root_base = record_base = field_base = ""
+    for before, is_end, tag, attributes in xml.tags(texts):
+        prefix, _, name = tag.lower().rpartition(":")
         # An extension's <image:loc> is not the page's, but a date counts whatever its prefix.
         is_own = not prefix or prefix == own_prefix
         is_field = name in _DATES or (is_own and name in _ADDRESSES)
-        if record and is_end and before and is_field and not is_quoted:
-            fields.setdefault(name, before)
+        if record and is_end and is_field and not is_quoted and (value := before.strip()):
+            fields.setdefault(name, _under(field_base, value) if name in _BASED else value)
         if name == root or (name in record_names and (is_own or not record)):
             # A record also ends where the next begins, since its end tag may be missing.
             if entry := _entry(record, fields):
-                yield entry
-            fields, own_prefix, is_quoted = {}, prefix, False
+                yield entry, alternates
+            fields, alternates, own_prefix, is_quoted = {}, [], prefix, False
             record = "" if is_end or name == root else name
-            closed = (is_end or attributes.endswith("/")) if name == root else closed
+            if name == root:
+                closed, root_base = is_end or attributes.endswith("/"), _base("", attributes, url)
+            else:
+                record_base = _base(root_base, attributes, url)
+        elif name == "channel":
+            root_base = _base(root_base, attributes, url)
         elif name == "source" and root == "feed":  # It describes the feed that an entry came from.
             is_quoted = not (is_end or attributes.endswith("/"))
-        elif name == "link" and record == "entry" and is_own and not is_quoted:
-            link = {key: _unescaped(value) for key, _, value in _ATTRIBUTE.findall(attributes)}
-            is_page = link.get("rel", "alternate") == "alternate" and "href" in link
-            if is_page and "html" in link.get("type", "html"):
-                fields.setdefault("link", link["href"].strip())
+        elif record and name in _BASED and not is_end and not is_quoted:
+            field_base = _base(record_base, attributes, url)
+            link = xml.attributes_of(attributes) if attributes else {}
+            href, rel = link.get("href", "").strip(), link.get("rel", "alternate").lower()
+            if href and rel == "alternate" and "html" in link.get("type", "html"):
+                if record == "entry" and is_own and "link" not in fields:
+                    fields["link"] = _under(field_base, href)
+                elif "hreflang" in link:
+                    alternates.append(_under(field_base, href))
     if not closed:
         raise Retry(f"it ends before </{root}>")
+
+
+def _base(outer: str, attributes: str, url: str) -> str:
+    """The `xml:base` that holds inside a tag, or "" if there is none."""
+    if "xml:base" not in attributes:
+        return outer
+    return _under(outer or url, xml.attributes_of(attributes).get("xml:base", ""))
+
+
+def _under(base: str, href: str) -> str:
+    return str(urls.join(base, href)) if base else href
 
 
 def _entry(record: str, fields: dict[str, str]) -> Entry | None:

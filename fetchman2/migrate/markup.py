@@ -8,7 +8,7 @@ from typing import Any
 from lxml import etree
 
 from fetchman2.web import urls
-from fetchman2.web.tree import build_tree
+from fetchman2.web.tree import parse_html
 
 Element = Any
 Replace = Callable[[Element, str], str | None]
@@ -37,7 +37,7 @@ _BREAKS = {
 def parse(html: str, *, whole: bool = False) -> Element:
     """A page's root, or an element around a fragment."""
     html = _CONTROL_REFERENCE.sub(" ", _CONTROL.sub(" ", html))
-    root = build_tree(html if whole else f"<html><body>{html}", "", xml=False).root
+    root = parse_html(html if whole else f"<html><body>{html}")
     return root if whole else only_body(root)
 
 

@@ -2,17 +2,19 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Protocol
-from urllib.parse import urlencode
+from urllib.parse import quote_plus
+
+from frostwork import encoding as encodings
+from parsel import Selector
+from turbohtml import Element
 
 from fetchman2.errors import UsageError, did_you_mean
-from fetchman2.web import urls
+from fetchman2.web import html5, urls
+from fetchman2.web.controls import controls_by_form, entries, kind_of
 from fetchman2.web.request import Request, digest
-
-_CONTROLS = "//*[self::input or self::select or self::textarea or self::button]"
-_IS_DISABLED = "boolean(@disabled | ancestor::fieldset[@disabled] | parent::optgroup[@disabled])"
 
 
 class Page(Protocol):
@@ -22,7 +24,7 @@ class Page(Protocol):
     request: Request
 
     @property
-    def selector(self) -> Any: ...
+    def text(self) -> str: ...
     @property
     def reply_codec(self) -> str: ...
     def nice_join(self, href: str | None) -> str: ...
@@ -37,35 +39,28 @@ def submission(
 ) -> Request:
     form, controls = _choose(page, set(data), css)
     button = _button(controls, click, set(data))
-    fields = [
-        (name, value)
-        for control in controls
-        for name, value in _entries(control, control is button)
-        if name not in data
-    ]
-    for name, given in data.items():
-        is_several = isinstance(given, list)
-        fields += [
-            (name, value) for value in (given if is_several else [given]) if value is not None
-        ]
+    codec = _codec(form.attr("accept-charset") or "", page.reply_codec)
+    fields = _fields(controls, button, data, encodings.resolve_label(codec) or "UTF-8")
 
     def attribute(name: str) -> str:
-        own = None if button is None else button.get(f"form{name}")
-        return str(form.get(name, "") if own is None else own).strip()
+        own = None if button is None else button.attr(f"form{name}")
+        return ((form.attr(name) or "") if own is None else own).strip()
 
     url = page.nice_join(attribute("action")) if attribute("action") else page.url
     if type(url) is urls.DeadLink:
         raise UsageError(f"The form on {page!r} is sent by a script, not to a URL.")
-    labels = form.get("accept-charset", "").lower()
-    codec = "utf-8" if "utf-8" in labels else page.reply_codec
     # Sites check these two against forged requests.
     origin, is_post = urls.origin_of(page.url), attribute("method").lower() == "post"
     headers = {"Referer": page.url if urls.origin_of(url) == origin else f"{origin}/"}
     options.setdefault("session", page.request.session)
-    if is_post and attribute("enctype").lower() == "multipart/form-data":
+    enctype = attribute("enctype").lower() if is_post else ""
+    if enctype == "multipart/form-data":
         body, headers["Content-Type"] = _multipart(fields, codec)
+    elif enctype == "text/plain":
+        body = b"".join(b"%s=%s\r\n" % (_encoded(k, codec), _encoded(v, codec)) for k, v in fields)
+        headers["Content-Type"] = enctype
     else:
-        body = urlencode([(_encoded(k, codec), _encoded(v, codec)) for k, v in fields]).encode()
+        body = "&".join(f"{_escaped(k, codec)}={_escaped(v, codec)}" for k, v in fields).encode()
         if not is_post:
             url = f"{re.split('[?#]', url)[0]}?{body.decode()}"
             return Request(url, headers=headers | (options.pop("headers", None) or {}), **options)
@@ -74,24 +69,23 @@ def submission(
     return Request(url, data=body, headers=headers, **options)
 
 
-def _choose(page: Page, names: set[str], css: str | None) -> tuple[Any, list[Any]]:
+def _choose(page: Page, names: set[str], css: str | None) -> tuple[Element, list[Element]]:
     """The first form that has most of these fields, with its controls."""
-    root = page.selector.root
-    owned: dict[Any, list[Any]] = {form: [] for form in root.iter("form")}
-    by_id = {form.get("id"): form for form in reversed(owned)}
-    for control in root.xpath(_CONTROLS):
-        around = next(control.iterancestors("form"), None)
-        owner = by_id.get(control.get("form")) if control.get("form") else around
-        if owner is not None and not control.xpath(_IS_DISABLED):
-            owned[owner].append(control)
+    document = html5.read(page.text)
+    owned = controls_by_form(document, page.text)
     forms = list(owned)
     if css is not None:
-        forms = [form.root for form in page.selector.css(css).xpath("ancestor-or-self::form[1]")]
+        origins: dict[Any, Element] = {}
+        found = Selector(root=html5.to_lxml(document, page.url, origins), type="html").css(css)
+        owners = {control: form for form, controls in owned.items() for control in controls}
+        elements = [origins[one.root] for one in found if one.root in origins]
+        around = (owners.get(element) or element.closest("form") for element in elements)
+        forms = [form for form in dict.fromkeys(around) if form in owned]
     if not forms:
         raise UsageError(f"{page!r} has no form{f' at {css!r}' if css else ''}.")
 
-    def matches(form: Any) -> int:
-        return len(names & {control.get("name") for control in owned[form]})
+    def matches(form: Element) -> int:
+        return len(names & {control.attr("name") for control in owned[form]})
 
     best = max(forms, key=matches)
     if names and len(forms) > 1 and not matches(best):
@@ -99,21 +93,16 @@ def _choose(page: Page, names: set[str], css: str | None) -> tuple[Any, list[Any
     return best, owned[best]
 
 
-def _kind(control: Any) -> str:
-    default = {"input": "text", "button": "submit"}.get(control.tag)
-    return str(control.get("type", default).strip().lower() if default else control.tag)
-
-
-def _button(controls: list[Any], click: str | bool, names: set[str]) -> Any:
+def _button(controls: list[Element], click: str | bool, names: set[str]) -> Element | None:
     """`click` is a button's name, value, id or text; True is the one that Enter would press."""
-    buttons = [control for control in controls if _kind(control) in ("submit", "image")]
+    buttons = [control for control in controls if kind_of(control) in ("submit", "image")]
     if isinstance(click, bool):
-        buttons.sort(key=lambda button: button.get("name") not in names)
+        buttons.sort(key=lambda button: button.attr("name") not in names)
         return buttons[0] if click and buttons else None
     labelled = {
         label: button
         for button in reversed(buttons)
-        for label in (*map(button.get, ("name", "value", "id")), button.text_content().strip())
+        for label in (*map(button.attr, ("name", "value", "id")), button.text.strip())
         if label
     }
     if click not in labelled:
@@ -121,29 +110,37 @@ def _button(controls: list[Any], click: str | bool, names: set[str]) -> Any:
     return labelled[click]
 
 
-def _entries(control: Any, is_clicked: bool) -> Iterator[tuple[str, Any]]:
-    name, kind = control.get("name"), _kind(control)
-    if kind == "image" and is_clicked:
-        yield from ((f"{name}.{axis}" if name else axis, "0") for axis in "xy")
-    elif not name:
-        return
-    elif kind in ("submit", "image", "button", "reset"):
-        if is_clicked:
-            yield name, control.get("value", "")
-    elif kind in ("checkbox", "radio"):
-        if "checked" in control.attrib:
-            yield name, control.get("value", "on")
-    elif kind == "select":
-        enabled = [option for option in control.iter("option") if not option.xpath(_IS_DISABLED)]
-        chosen = [option for option in control.iter("option") if "selected" in option.attrib]
-        if "multiple" not in control.attrib:
-            chosen = chosen[-1:] or enabled[:1]
-        for option in filter(set(enabled).__contains__, chosen):
-            yield name, option.get("value", " ".join(option.text_content().split()))
-    elif kind == "textarea":
-        yield name, control.text_content().removeprefix("\n")
-    else:
-        yield name, ("", b"") if kind == "file" else control.get("value", "")
+def _fields(
+    controls: list[Element], button: Element | None, data: Mapping[str, Any], encoding: str
+) -> list[tuple[str, Any]]:
+    """In the page's order. What is filled in stands where its first control does, or else last."""
+    fields: list[tuple[str, Any]] = []
+    unplaced = dict(data)
+
+    def place(name: str) -> None:
+        given = unplaced.pop(name)
+        values = given if isinstance(given, list) else [given]
+        fields.extend((name, value) for value in values if value is not None)
+
+    for control in controls:
+        if (name := control.attr("name")) in unplaced:
+            place(name)
+        fields += [
+            pair for pair in entries(control, control == button, encoding) if pair[0] not in data
+        ]
+    for name in list(unplaced):
+        place(name)
+    return fields
+
+
+def _codec(accepted: str, of_page: str) -> str:
+    """The first of the form's encodings that exists."""
+    named = next(filter(None, map(encodings.codec_name, re.split(r"[\s,]+", accepted))), None)
+    return urls.sending_codec(named) if named else of_page
+
+
+def _escaped(value: Any, codec: str) -> str:
+    return quote_plus(_encoded(value, codec), safe="*").replace("~", "%7E")
 
 
 def _encoded(value: Any, codec: str) -> bytes:

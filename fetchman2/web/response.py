@@ -3,36 +3,40 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import msgspec
 from frostwork import encoding as encodings
 
 from fetchman2.catalog import PARTS, load
-from fetchman2.errors import HttpError, Refused
+from fetchman2.errors import HttpError, Refused, UsageError
 from fetchman2.secrets import redact
-from fetchman2.web import urls
+from fetchman2.web import queries, urls
 from fetchman2.web.headers import Headers
 from fetchman2.web.request import Callback, Request
-from fetchman2.web.scan import Ask, Query, ScanPlan, Values, can_scan
+from fetchman2.web.scan import Scan, ScanPlan
+from fetchman2.web.values import Values
 
 if TYPE_CHECKING:
     from bs4 import BeautifulSoup
     from parsel import Selector, SelectorList
 
-    from fetchman2.web.tree import PageSelector
+    from fetchman2.web.nodes import Root
 
 _CHARSET = re.compile(r"""(?i);\s*charset\s*=\s*["']?([^\s;,"']+)""")
+_JSON_START = re.compile(rb"""\s*+(?:\[\s*+(?:[\[{"\d-]|true|false|null)|\{\s*+"|")""")
+_HTML_START = re.compile(rb"(?i)\s*+<(?:!doctype\s+)?html")
 _new_request = object.__new__
 
 
 @lru_cache(maxsize=256)
-def read_content_type(value: str) -> tuple[str, str | None, bool]:
-    """The media type, the charset, and whether it is XML."""
+def read_content_type(value: str) -> tuple[str, str | None]:
+    """The media type, and the charset if browsers know it."""
     media_type = re.split("[;,]", value)[0].strip().lower()
     charset = _CHARSET.search(value)
-    is_xml = media_type.endswith(("/xml", "+xml")) and "html" not in media_type
-    return media_type, encodings.resolve_label(charset[1]) if charset else None, is_xml
+    return media_type, encodings.resolve_label(charset[1]) if charset else None
 
 
 class SavedFile(NamedTuple):
@@ -46,7 +50,10 @@ class Response:
     truncated = False  # The body broke off, and the request had `allow_partial`.
     throttled = False  # Set in an `after_download` hook to have this answer treated as a 429.
     scan_plan: ScanPlan | None = None  # The engine shares one among a callback's pages.
-    _tree: "PageSelector | None" = None
+    _html5 = False
+    _chosen_encoding: str | None = None
+    _scan: Scan | None = None
+    _root: "Root | None" = None
     _bases: tuple[str, str, str] | None = None
 
     def __init__(
@@ -63,31 +70,60 @@ class Response:
         self.status_code = status_code
         self.headers = headers if isinstance(headers, Headers) else Headers(headers)
         self.content = content
-        self.media_type, self._charset, self._is_xml = read_content_type(
-            self.headers.get("content-type", "")
-        )
-        self._scanned: dict[Ask, list[str]] = {}
+        self.media_type, self._charset = read_content_type(self.headers.get("content-type", ""))
 
     @property
     def meta(self) -> dict[str, Any]:
         return self.request.meta
 
+    def _source(self) -> tuple[bytes, str | None]:
+        """The bytes to select from, and their encoding unless a tag in them may name it."""
+        content, charset = self.content, self._charset
+        if self._chosen_encoding:
+            content, charset = self.text.encode(), "UTF-8"
+        elif not charset and (
+            self.media_type.endswith(("json", "script")) or _JSON_START.match(content)
+        ):
+            charset = encodings.autodetect_encoding(content, url=self.url)
+        # frostwork 0.2.2 panics at a page that is cut off just after `<meta`.
+        return content[:-5] if content[-5:].lower() == b"<meta" else content, charset
+
     @property
-    def _markup(self) -> bytes:
-        """frostwork 0.2.2 panics at a page that is cut off just after `<meta`."""
-        return self.content[:-5] if self.content[-5:].lower() == b"<meta" else self.content
+    def encoding(self) -> str:
+        """As a browser decides: BOM, header, meta tag, then a guess. Set it to overrule them."""
+        return self._chosen_encoding or self._found_encoding
+
+    @encoding.setter
+    def encoding(self, label: str | None) -> None:
+        if label and not encodings.resolve_label(label):
+            try:
+                b"a".decode(label, "replace")
+            except LookupError:
+                raise UsageError(f"There is no encoding {label!r}.") from None
+        self._chosen_encoding = label
+        self._scan = self._root = self._bases = None
+        for name in ("text", "_is_xml"):
+            self.__dict__.pop(name, None)
 
     @cached_property
-    def encoding(self) -> str:
-        """As a browser decides: BOM, header, meta tag, then a guess from the bytes."""
-        return encodings.detect_encoding(self._markup, self._charset, url=self.url)
+    def _found_encoding(self) -> str:
+        return encodings.detect_encoding(*self._source(), url=self.url)
+
+    def _decode(self, content: bytes) -> str:
+        if encodings.resolve_label(label := self.encoding):
+            return encodings.decode(content, label).removeprefix("\ufeff")
+        return content.decode(label, "replace").removeprefix("\ufeff")
 
     @cached_property
     def text(self) -> str:
-        return encodings.decode(self.content, self.encoding).removeprefix("\ufeff")
+        return self._decode(self.content)
 
     def json(self) -> Any:
         try:
+            if not self._chosen_encoding and self._charset in (None, "UTF-8"):
+                # Twice as fast, but it refuses NaN, half an emoji and other encodings.
+                with suppress(ValueError):
+                    return msgspec.json.decode(self.content)
             return json.loads(self.text)
         except RecursionError:
             raise Refused("max_nesting", "The JSON is nested too deeply") from None
@@ -108,35 +144,71 @@ class Response:
         if not self.ok:
             raise HttpError(self)
 
-    @property
-    def selector(self) -> "PageSelector":
-        if self._tree is None:
-            from fetchman2.web.tree import build_tree
+    @cached_property
+    def _is_xml(self) -> bool:
+        """By its Content-Type, or by how it begins, since feeds are often sent as HTML."""
+        if self.media_type.endswith(("/xml", "+xml")) and "html" not in self.media_type:
+            return True
+        if _HTML_START.match(self.content):
+            return False
+        from fetchman2.web.xml import looks_like_xml
 
-            self._tree = build_tree(self.text, self.url, xml=self._is_xml)
-        return self._tree
+        return looks_like_xml(self._decode(self.content[:4096]))
+
+    @property
+    def html5(self) -> bool:
+        """Whether selectors use the tree that a browser builds, and not parsel's."""
+        return self._html5
+
+    @html5.setter
+    def html5(self, wanted: bool) -> None:
+        if wanted != self._html5:
+            self._html5, self._root = wanted, None
+
+    @property
+    def selector(self) -> "Root":
+        if self._root is None:
+            from fetchman2.web.nodes import Root
+
+            # The tree is built later, and must not keep this response alive until then.
+            read = partial(_text_of, *self._source(), self.url)
+            self._root = Root(read, self.url, is_xml=self._is_xml, html5=self.html5)
+        return self._root
 
     def css(self, query: str) -> "Values | SelectorList[Selector]":
-        values = self._scannable((query, "css"))
-        return self.selector.css(query) if values is None else values  # type: ignore[return-value]
+        found = self._scanned(query, "css")
+        return self.selector.css(query) if found is None else found
 
     def xpath(self, query: str, **variables: Any) -> "Values | SelectorList[Selector]":
-        values = None if variables else self._scannable((query, "xpath"))
-        return self.selector.xpath(query, **variables) if values is None else values  # type: ignore[return-value]
+        found = None if variables else self._scanned(query, "xpath")
+        return self.selector.xpath(query, **variables) if found is None else found
 
-    def _scannable(self, query: Query) -> Values | None:
+    def _scanned(self, query: str, syntax: str) -> "Values | SelectorList[Selector] | None":
         """None if the selector needs the tree."""
-        if self._is_xml or (self._tree is not None and self._tree.edited) or not can_scan(query):
+        wanted = queries.on_page(query, syntax)
+        if (
+            not wanted
+            or self._html5
+            or self._is_xml
+            or (self._root is not None and self._root.is_lent)
+        ):
             return None
-        return Values(partial(self._scan, query))
+        if (scan := self._scan) is None or scan.plan is not self.scan_plan:
+            self.scan_plan = self.scan_plan or ScanPlan()
+            scan = self._scan = Scan(self.scan_plan, *self._source(), self.url)
+        selector, gives_elements, function = wanted
+        if gives_elements:
+            return self.selector.rows(scan, selector)
+        if function is None:
+            return Values(partial(scan.values, selector))
+        return Values(lambda _: [function("".join(scan.values(selector, False)[:1]))])
 
-    def _scan(self, query: Query, wants_all: bool) -> list[str]:
-        scanned, ask = self._scanned, (query, wants_all)
-        if ask not in scanned and (query, True) not in scanned:
-            if self.scan_plan is None:
-                self.scan_plan = ScanPlan()
-            scanned |= self.scan_plan.scan(ask, self._markup, self._charset, self.url)
-        return scanned[ask] if ask in scanned else scanned[query, True]
+    def structured_data(self, type: str | None = None) -> list[dict[str, Any]]:
+        """The page's JSON-LD and microdata as dicts in JSON-LD's shape, or those of one `@type`."""
+        from fetchman2.web.structured import SCOPES, SCRIPTS, things
+
+        microdata = self.text if self.css(SCOPES) else None
+        return things(self.css(SCRIPTS).getall(), microdata, self.url, type)
 
     def get_soup(self, parser: str = "lxml") -> "BeautifulSoup":
         from bs4 import BeautifulSoup
@@ -167,9 +239,7 @@ class Response:
     @property
     def reply_codec(self) -> str:
         """The codec in which a browser writes this page's queries and forms."""
-        codec = encodings.codec_name(self.encoding) or "utf-8"
-        is_unusable = codec.startswith("utf-16") or codec == "replacement"
-        return "utf-8" if is_unusable else "gb18030" if codec == "gbk" else codec
+        return urls.sending_codec(encodings.codec_name(self.encoding) or self.encoding)
 
     def form(
         self,
@@ -207,10 +277,17 @@ class Response:
         return f"<{self.status_code} {redact(self.url)}>"
 
 
+def _text_of(content: bytes, charset: str | None, url: str) -> str:
+    encoding = encodings.detect_encoding(content, charset, url=url)
+    return encodings.decode(content, encoding).removeprefix("\ufeff")
+
+
 def _href_of(link: Any) -> str | None:
     if link is None or isinstance(link, str):
         return link
     if isinstance(link, Values | list):
         return _href_of(link[0]) if link else None
+    if hasattr(link, "href"):  # One of ours, which needs no tree for it.
+        return _href_of(link.href)
     href: str | None = link.root if isinstance(link.root, str) else link.attrib.get("href")
     return href

@@ -1,31 +1,18 @@
-"""Answers a callback's text and attribute selectors from one pass over the page, with no tree."""
+"""Answers a callback's selectors from one pass over the page, with no tree."""
 
-import re
-from collections.abc import Callable, Iterator
-from functools import lru_cache
-from typing import TYPE_CHECKING, Any, overload
+from collections import defaultdict
+from typing import Any
 
 from frostwork import Page
 
-if TYPE_CHECKING:
-    from parsel import Selector, SelectorList
-
-Query = tuple[str, str]  # The selector, and "css" or "xpath".
-Ask = tuple[Query, bool]  # With whether all its values are wanted, or only the first.
-MAX_REMEMBERED = 64
-_QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
-_ENDS_IN_VALUE = re.compile(r"(?:::text|::attr\([^()]*\)|\btext\(\)|/@[\w:-]+)\s*\Z")
-
-
-def _fits_one_scan(queries: list[Query]) -> bool:
-    return _compile([(query, True) for query in queries]).check().ok
-
-
-@lru_cache(maxsize=4096)
-def can_scan(query: Query) -> bool:
-    """Decided by the selector alone, so that a page always gives the same values."""
-    members = _QUOTED.sub("", query[0]).split("," if query[1] == "css" else "|")
-    return all(map(_ENDS_IN_VALUE.search, members)) and _fits_one_scan([query])
+# The selector of the rows, or "" for the whole page; the selector to run there, or "" to count
+# the rows; and whether all its values are wanted, or only the first.
+Ask = tuple[str, str, bool]
+MAX_REMEMBERED = 128
+# A row's values are also those of each row around it, so their number can grow with the square
+# of the depth. A page that is both large and deep is left to the tree, which has a limit.
+_MANY_TAGS = 10_000
+_DEEP_TEXT = Page().field("found", " > ".join("*" * 128) + "::text")
 
 
 class ScanPlan:
@@ -35,101 +22,81 @@ class ScanPlan:
     """
 
     def __init__(self) -> None:
-        self._wants_all: dict[Query, bool] = {}
+        self.asks: list[Ask] = []
+        self.has_rows = False
+        self.compiled = _compile([])
         self._asked_once: set[Ask] = set()
-        self._compiled: Page | None = None
 
-    def scan(self, ask: Ask, page: bytes, charset: str | None, url: str) -> dict[Ask, list[str]]:
-        """What is asked for, and what is likely to follow."""
-        query, wants_all = ask
-        if query not in self._wants_all and not self._admits(ask):
-            return {ask: _compile([ask]).extract(page, charset, url=url).get_all("0")}
-        if self._compiled is None or self._wants_all.get(query) not in (True, wants_all):
-            self._wants_all[query] = wants_all
-            self._compiled = _compile(list(self._wants_all.items()))
-        found = self._compiled.extract(page, charset, url=url)
-        return {ask: found.get_all(str(n)) for n, ask in enumerate(self._wants_all.items())}
-
-    def _admits(self, ask: Ask) -> bool:
+    def admits(self, ask: Ask) -> bool:
+        """Whether the plan answers this, from now on if not before."""
+        if ask in self.asks or (ask[0], ask[1], True) in self.asks:
+            return True
         # A selector built from one page's data never comes again, so wait for a second sighting.
         if ask not in self._asked_once:
             if len(self._asked_once) >= 16 * MAX_REMEMBERED:
                 self._asked_once.clear()
             self._asked_once.add(ask)
             return False
-        return len(self._wants_all) < MAX_REMEMBERED and _fits_one_scan([*self._wants_all, ask[0]])
+        asks = [*(known for known in self.asks if known[:2] != ask[:2]), ask]
+        if len(asks) > MAX_REMEMBERED or not (compiled := _compile(asks)).check().ok:
+            return False
+        self.asks, self.compiled = asks, compiled
+        self.has_rows = self.has_rows or bool(ask[0])
+        return True
 
 
 def _compile(asks: list[Ask]) -> Page:
     page = Page(strict=False)
-    for n, ((query, syntax), wants_all) in enumerate(asks):
-        (page.field_all if wants_all else page.field)(str(n), query, syntax=syntax)
+    fields: defaultdict[str, dict[str, tuple[str, str]]] = defaultdict(dict)
+    for rows, selector, wants_all in asks:
+        if rows:
+            fields[rows] |= {selector: (selector, "all")} if selector else {}
+        else:
+            (page.field_all if wants_all else page.field)(selector, selector)
+    for rows, of_rows in fields.items():
+        page.many(rows, rows, of_rows)
     return page
 
 
-class Values:
-    """Strings with the interface of parsel's SelectorList, scanned for when they are first used."""
+class Scan:
+    """One page's answers."""
 
-    __slots__ = ("_read",)
+    __slots__ = ("_charset", "_found", "_is_shallow", "_markup", "_url", "plan")
 
-    def __init__(self, read: Callable[[bool], list[str]]) -> None:
-        """`read(True)` gives all values, and `read(False)` at least the first."""
-        self._read = read
+    def __init__(self, plan: ScanPlan, markup: bytes, charset: str | None, url: str) -> None:
+        self.plan, self._markup, self._charset, self._url = plan, markup, charset, url
+        self._found: dict[Ask, list[Any]] = {}
+        self._is_shallow: bool | None = None
+
+    def values(self, selector: str, wants_all: bool) -> list[str]:
+        found, whole, ask = self._found, ("", selector, True), ("", selector, wants_all)
+        if ask not in found and whole not in found:
+            self._run(ask)
+        return found[ask] if ask in found else found[whole]
+
+    def rows(self, rows: str, selector: str = "") -> list[dict[str, list[str]]]:
+        """For each row, its values by selector. This selector's are among them."""
+        if (ask := (rows, selector, True)) not in self._found:
+            self._run(ask)
+        return self._found[ask]
 
     @property
-    def _values(self) -> list[str]:
-        return self._read(True)
+    def can_give_rows(self) -> bool:
+        if self._is_shallow is None:
+            self._is_shallow = self._markup.count(b"<") < _MANY_TAGS or not self._is_deep()
+        return self._is_shallow
 
-    @overload
-    def get(self, default: None = None) -> str | None: ...
-    @overload
-    def get(self, default: str) -> str: ...
-    def get(self, default: str | None = None) -> str | None:
-        return values[0] if (values := self._read(False)) else default
+    def _is_deep(self) -> bool:
+        with_text = self._markup.replace(b">", b">x")  # The scan then ends at the first deep tag.
+        return _DEEP_TEXT.extract(with_text, "windows-1252").get("found") is not None
 
-    def getall(self) -> list[str]:
-        return self._read(True).copy()
-
-    extract, extract_first = getall, get
-
-    def _selectors(self) -> "SelectorList[Selector]":
-        from parsel import Selector, SelectorList
-
-        return SelectorList(Selector(root=value, type="html") for value in self._values)
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return getattr(self._selectors(), name)
-
-    def __getitem__(self, index: int | slice) -> Any:
-        if isinstance(index, slice):
-            return _known(self._values[index])
-        return _known([self._values[index]])._selectors()[0]
-
-    def __iter__(self) -> "Iterator[Selector]":
-        return iter(self._selectors())
-
-    def __add__(self, other: Any) -> Any:
-        return type(selectors := self._selectors())([*selectors, *other])
-
-    def __bool__(self) -> bool:
-        return bool(self._read(False))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _known, (self._values,)
-
-    def __len__(self) -> int:
-        return len(self._values)
-
-    def __eq__(self, other: object) -> bool:
-        return self._values == (other._values if isinstance(other, Values) else other)
-
-    __hash__ = None  # type: ignore[assignment]
-
-    def __repr__(self) -> str:
-        return f"Values({self._values!r})"
-
-
-def _known(values: list[str]) -> Values:
-    return Values(lambda _: values)
+    def _run(self, ask: Ask) -> None:
+        """Find what is asked for, and what is likely to follow."""
+        plan = self.plan
+        if plan.admits(ask) and (not plan.has_rows or self.can_give_rows):
+            asks, compiled = plan.asks, plan.compiled
+        else:
+            asks, compiled = [ask], _compile([ask])
+        read = compiled.extract(self._markup, self._charset, url=self._url).get_all
+        for known in asks:
+            self._found[known] = read(known[0] or known[1])

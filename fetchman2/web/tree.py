@@ -1,79 +1,82 @@
-"""The page as a tree, for selectors that a scan cannot answer."""
+"""The page as parsel's tree, for selectors that a scan cannot answer."""
 
 import re
 from typing import Any
 
-from lxml import etree
-from parsel import Selector
+from lxml import etree, html
 
 from fetchman2.errors import Refused
+from fetchman2.web.xml import repaired
 
 MAX_NESTING = 2048  # libxml2's own limit.
 _OPTIONS = {"recover": True, "encoding": "utf-8", "huge_tree": True}
-_VOID_TAG = re.compile(rb"<((?i:wbr|source|track|embed))(?=[\t\n\f\r />])")
+_VOID_TAG = re.compile(rb"<((?i:wbr|source|track|embed|keygen|bgsound))(?=[\t\n\f\r />])")
+
+# lxml.html's classes. Its own look-up is written in Python, and runs for every element touched.
+_CLASSES = etree.ElementNamespaceClassLookup(
+    etree.ElementDefaultClassLookup(
+        html.HtmlElement, html.HtmlComment, html.HtmlProcessingInstruction, html.HtmlEntity
+    )
+)
+_CLASSES.get_namespace(None).update(
+    {
+        "form": html.FormElement,
+        "input": html.InputElement,
+        "label": html.LabelElement,
+        "select": html.SelectElement,
+        "textarea": html.TextareaElement,
+    }
+)
 
 
-class _HtmlParser(etree.HTMLParser):  # type: ignore[misc]
-    """Every element of a tree leads to its parser, so this can record edits to any of them."""
-
-    edited = False
-
-
-class PageSelector(Selector):
-    __slots__ = ()
-
-    def drop(self) -> None:
-        parser = self.root.getroottree().parser if etree.iselement(self.root) else None
-        super().drop()
-        if isinstance(parser, _HtmlParser):
-            parser.edited = True
-
-    @property
-    def edited(self) -> bool:
-        """Whether elements were dropped, after which the page's source is out of date."""
-        return getattr(self.root.getroottree().parser, "edited", False)
+def html_parser() -> Any:
+    parser = etree.HTMLParser(**_OPTIONS)
+    parser.set_element_class_lookup(_CLASSES)
+    return parser
 
 
-def build_tree(text: str, url: str, *, xml: bool) -> PageSelector:
+def parse_xml(text: str, url: str = "") -> Any:
+    parser = etree.XMLParser(resolve_entities=False, **_OPTIONS)
+    root = _parse(_source(text), parser, url)
+    # After one error, libxml2 drops every later &amp; without a word.
+    if any(
+        error.level == etree.ErrorLevels.FATAL or "UNDECLARED_ENTITY" in error.type_name
+        for error in parser.error_log
+    ):
+        return _parse(repaired(text).encode(), parser, url)
+    return root
+
+
+def parse_html(text: str, url: str = "") -> Any:
+    """libxml2 does not know that HTML5's void elements have no end, so they pass as <area>."""
+    source, parser = _source(text), html_parser()
+    tags = {f"void-at-{tag.start()}": tag for tag in _VOID_TAG.finditer(source)}
+    for _ in range(2):
+        root = _parse(_disguised(source, tags), parser, url)
+        # What follows an early </html> gets a root of its own, where no CSS selector would look.
+        root.extend(list(root.itersiblings("html")))
+        found = {}
+        for element in root.iter("area") if tags else ():
+            if (mark := next(iter(element.attrib), None)) in tags:
+                del element.attrib[mark]
+                element.tag = tags[mark][1].decode().lower()
+                found[mark] = tags[mark]
+        if len(found) == len(tags):
+            break
+        tags = found  # The others were text, as in a script, and must stay as they are.
+    return root
+
+
+def _source(text: str) -> bytes:
     # libxml2 takes a NUL for the end of the page.
-    source = text.strip(" \t\r\n\f").replace("\0", "").encode()
-    if xml:
-        parser = etree.XMLParser(resolve_entities=False, **_OPTIONS)
-        return PageSelector(root=_parse(source, parser, url), type="xml")
-    return PageSelector(root=_parse_html(source, url), type="html")
+    return text.strip(" \t\r\n\f").encode().replace(b"\0", b"")
 
 
 def _parse(source: bytes, parser: Any, url: str) -> Any:
     root: Any = etree.fromstring(source or b"<html/>", parser, base_url=url)
     if any("Excessive depth" in error.message for error in parser.error_log):
         raise Refused("max_nesting", f"Elements are nested more than {MAX_NESTING} deep")
-    if root is None:
-        root = etree.fromstring(b"<html/>", parser, base_url=url)
-    # What follows an early </html> gets a root of its own, where no CSS selector would look.
-    root.extend(list(root.itersiblings("html")))
-    return root
-
-
-def _parse_html(source: bytes, url: str) -> Any:
-    """libxml2 does not know that HTML5's void elements have no end, so they pass as <area>."""
-    from lxml.html import HtmlElementClassLookup
-
-    parser = _HtmlParser(**_OPTIONS)
-    parser.set_element_class_lookup(HtmlElementClassLookup())
-    tags = {f"void-at-{tag.start()}": tag for tag in _VOID_TAG.finditer(source)}
-    for _ in range(2):
-        root = _parse(_disguised(source, tags), parser, url)
-        found = set()
-        for element in root.iter("area") if tags else ():
-            if (mark := next(iter(element.attrib), None)) in tags:
-                del element.attrib[mark]
-                element.tag = tags[mark][1].decode().lower()
-                found.add(mark)
-        if len(found) == len(tags):
-            break
-        # The others were text, as in a script, and must stay as they are.
-        tags = {mark: tag for mark, tag in tags.items() if mark in found}
-    return root
+    return etree.fromstring(b"<html/>", parser.copy(), base_url=url) if root is None else root
 
 
 def _disguised(source: bytes, tags: dict[str, re.Match[bytes]]) -> bytes:

@@ -81,6 +81,12 @@ def plain_link(base: str, href: str) -> str | None:
     return url.partition("#")[0]
 
 
+def sending_codec(codec: str) -> str:
+    """The codec that stands in for this one in queries and forms."""
+    is_unusable = codec.startswith(("utf-16", "utf-32")) or codec == "replacement"
+    return "utf-8" if is_unusable else "gb18030" if codec == "gbk" else codec
+
+
 def _encode_query(href: str, encoding: str) -> str:
     """Browsers send a path in UTF-8 but a query in the page's encoding."""
     rest, hash_mark, fragment = href.partition("#")

@@ -55,6 +55,17 @@ def test_the_shell_reads_recordings_and_saved_pages_and_says_what_fails(site):
     assert "ZeroDivisionError" in fetchman2("shell", "saved.html", "-c", "1/0", expect=1).stderr
 
 
+@pytest.mark.slow
+def test_the_shell_says_when_a_selector_would_match_in_the_other_tree():
+    Path("saved.html").write_text("<table><tr><td>a</table>")
+    code = "[len(response.css(query)) for query in ('tbody td', 'table > tr', 'p')]"
+    usual = fetchman2("shell", "saved.html", "-c", code)
+    assert usual.stdout == "[0, 1, 0]\n"
+    assert usual.stderr == "Nothing matches, but 1 would in the browser's tree. Set html5=true.\n"
+    other = fetchman2("shell", "saved.html", "-s", "html5=true", "-c", code)
+    assert other.stdout == "[1, 0, 0]\n" and other.stderr.count("in parsel's tree") == 1
+
+
 def test_the_sample_goes_from_a_redesign_to_a_fix():
     shown = python(SAMPLES / "redesign.py")
     assert "Health gate: book.price is filled in 0 of 30 items" in shown

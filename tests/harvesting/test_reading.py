@@ -1,6 +1,7 @@
 """Parsing alone: nothing here is fetched."""
 
 import gzip
+import random
 import tracemalloc
 
 import pytest
@@ -89,6 +90,24 @@ def test_feeds_give_their_entries_and_not_their_own_links():
     ]
 
 
+def test_translations_are_listed_once_and_their_own_record_wins():
+    links = "".join(f'<x:link rel="alternate" hreflang="{n}" href="/{n}?a&amp;b"/>' for n in "abc")
+    links += '<x:link rel="alternate" media="handheld" href="/m"/>'
+    records = (f"<url><loc>/{n}?a&b</loc><lastmod>{n}</lastmod>{links}</url>" for n in "ab")
+    assert list(read_sitemap(f"<urlset>{''.join(records)}</urlset>".encode())) == [
+        Entry("/a?a&b", "a"), Entry("/b?a&b", "b"), Entry("/c?a&b", "a"),
+    ]  # fmt: skip
+
+
+def test_xml_base_holds_for_the_element_that_has_it():
+    atom = b"""<feed xml:base="../blog/"><entry xml:base='2026/'><link href="a" title="1 > 0"/>
+        </entry><entry><link href="b" xml:base="/x/"/></entry>
+        <entry><link href="c"/></entry></feed>"""
+    assert [entry.url for entry in read_sitemap(atom, "https://a.example/feeds/all")] == [
+        "https://a.example/blog/2026/a", "https://a.example/x/b", "https://a.example/blog/c",
+    ]  # fmt: skip
+
+
 def test_an_index_gives_sitemaps_and_an_empty_sitemap_gives_nothing():
     assert [entry.is_sitemap for entry in read_sitemap(index(*URLS).encode())] == [True] * 3
     assert urls_in("<urlset/>") == urls_in(urlset()) == []
@@ -164,6 +183,27 @@ def test_any_markup_is_read_or_reported(parts):
         assert all(urls_in("<urlset>" + "".join(parts)))
     except Retry as cut:
         assert "ends before" in str(cut)
+
+
+@pytest.mark.parametrize("saving", ["plain", "utf-16", "gzip", "two gzip members"])
+def test_damaged_bytes_are_read_or_reported(saving):
+    outcomes = set()
+    for dice in map(random.Random, range(200)):
+        content = bytearray(SAVINGS[saving](dice.choice([*DEFECTS.values(), LINES])))
+        for _ in range(dice.randint(0, 3)):
+            at = dice.randrange(len(content))
+            content[at : at + dice.randint(0, 9)] = dice.randbytes(dice.randint(0, 3))
+        try:
+            assert all(urls_in(bytes(content)))
+            outcomes.add("read")
+        except (Refused, Retry):
+            outcomes.add("reported")
+    assert outcomes == {"read", "reported"}
+
+
+def test_a_token_with_no_end_is_given_up():
+    with pytest.raises(Retry, match="over 4,194,304 characters"):
+        urls_in("<urlset><url><loc>" + "x" * 5_000_000)
 
 
 # As the files' own notes count them.

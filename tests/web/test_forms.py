@@ -30,8 +30,8 @@ def test_hidden_and_preset_fields_are_carried_in_the_page_s_encoding():
     request = page().form({"user": "юля", "r": None, "extra": [1, 2]}, callback="next")
     assert (request.method, request.url) == ("POST", "https://a.example/dir/go?x=1")
     assert request.body.decode().split("&") == [
-        "token=a%26b+%E6", "on=on", "one=first+choice", "many=1", "many=3", "text=line%0D%0Aline",
-        "do=save", "outside=1", "user=%FE%EB%FF", "extra=1", "extra=2",
+        "token=a%26b+%E6", "user=%FE%EB%FF", "on=on", "one=first+choice", "many=1", "many=3",
+        "text=line%0D%0Aline", "do=save", "outside=1", "extra=1", "extra=2",
     ]  # fmt: skip
     assert (request.session, request.callback) == ("s", "next")
     assert request.headers["Referer"] == "https://a.example/dir/page?p=1"
@@ -47,6 +47,18 @@ def test_choosing_the_form_and_the_button():
 def test_a_form_around_table_rows_keeps_its_fields():
     content = b"<table><form method=post><tr><td><input name=a value=1></td></tr></form></table>"
     assert page(content).form().body == b"a=1"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"<div><form action=/go><input name=a></div><input name=b></form><input name=c>",
+        b"<form action=/go><input name=a><div><form action=/other><input name=b></form></div>",
+    ],
+    ids=["closed early", "nested"],
+)
+def test_broken_nesting_loses_no_field(content):
+    assert page(content).form({"b": 2}, css="[name=b]").url == "https://a.example/go?a=&b=2"
 
 
 def test_a_file_is_uploaded():

@@ -1,13 +1,16 @@
 """From a body to text and a tree."""
 
 import codecs
+import json
 import re
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from support.odd import outcome
 from support.site import Reply
 
-from fetchman2 import Refused, Request, Response
+from fetchman2 import Refused, Request, Response, UsageError
 
 
 def html(body, charset=None):
@@ -72,6 +75,83 @@ def test_xml_entities_read_no_file(site, tmp_path):
     body = f'<!DOCTYPE a [<!ENTITY e SYSTEM "file://{tmp_path}/own.txt">]><a>text&e;</a>'
     site.pages["/"] = Reply(body, headers={"Content-Type": "text/xml"})
     assert outcome(site.url).xpath("string(/a)").get() == "text"
+
+
+def page_of(content, content_type):
+    return Response(Request("http://a.example/"), 200, {"Content-Type": content_type}, content)
+
+
+@pytest.mark.parametrize("content_type", ["application/json", "text/html", "text/javascript", ""])
+@pytest.mark.parametrize("codec", ["utf-8", "utf-8-sig"])
+def test_json_is_not_decoded_by_a_meta_tag_inside_it(content_type, codec):
+    text = """{"html": "<meta charset='koi8-r'>", "town": "Zürich", "n": NaN}"""
+    page = page_of(text.encode(codec), content_type)
+    assert (page.json()["town"], page.text) == ("Zürich", text)
+
+
+JSON_VALUES = st.recursive(
+    st.none() | st.integers(-(10**30), 10**30) | st.floats() | st.text(st.characters()),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=2), inner),
+    max_leaves=5,
+)
+
+
+@given(JSON_VALUES, st.sampled_from(["utf-8", "utf-16", "gbk"]))
+def test_json_gives_what_the_standard_library_does(value, charset):
+    text = json.dumps(value)
+    page = page_of(text.encode(charset), f"application/json; charset={charset}")
+    assert repr(page.json()) == repr(json.loads(text))
+    with pytest.raises(json.JSONDecodeError):
+        page_of(f"{text},".encode(), "application/json").json()
+
+
+@pytest.mark.parametrize("html5", [False, True])
+@pytest.mark.parametrize("codec", ["utf-8", "cp437", "utf-16-le"])
+def test_an_encoding_that_the_user_sets_holds_everywhere(codec, html5):
+    page = page_of("<meta charset=koi8-r><h1>Crème</h1>".encode(codec), "text/html; charset=gbk")
+    page.html5 = html5
+
+    def readings():
+        rows = page.css("h1")
+        return {
+            page.css("h1::text").get(),
+            rows.css("::text").get(),
+            page.selector.css("h1::text").get(),
+        }
+
+    assert "Crème" not in readings() and "Crème" not in page.text
+    page.encoding = codec
+    assert readings() == {"Crème"} and "Crème" in page.text
+    with pytest.raises(UsageError, match="no encoding 'utf-9'"):
+        page.encoding = "utf-9"
+
+
+TABLE = "<table id=t><tr><td>a<td>b</table><noscript><img src=i></noscript><template><b>t</b>"
+
+
+def test_html5_gives_the_browsers_tree_and_parsels_stays_the_default(site):
+    site.pages["/"] = TABLE
+    usual, page = outcome(site.url), outcome(site.url, html5=True)
+    assert usual.css("#t > tr") and not usual.css("#t > tbody")
+    assert page.css("#t > tbody > tr > td:nth-child(2)::text").get() == "b"
+    assert page.xpath("//noscript/img/@src | //template/b/text()").getall() == ["i", "t"]
+
+
+@pytest.mark.slow
+def test_a_rendered_page_has_the_browsers_tree_in_a_replay_too(site):
+    site.pages["/"] = "<a class=card><table><tr><td>Plum</table></a>"
+    for options in ({"record": "rec"}, {"replay": "rec"}):
+        page = outcome(Request(site.url, render=True), **options)
+        assert page.css("a.card td::text").get() == "Plum"
+
+
+def test_the_browsers_tree_takes_any_name_character_and_depth():
+    page = page_of(
+        b'<p {a}=1 a"b=\x01>\x0cx\x02<a<b>y<?z?><!--a--->' + b"<div>" * 5000, "text/html"
+    )
+    page.html5 = True
+    assert page.xpath("string(//p)").get() == " x\ufffdy"
+    assert len(page.css("div")) == 5000
 
 
 def test_encoding_conformance(data):

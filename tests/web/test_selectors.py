@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fetchman2 import Request, Response
-from fetchman2.web.scan import ScanPlan, can_scan
+from fetchman2.web.queries import on_page
+from fetchman2.web.scan import ScanPlan
 
 SELECTORS = [
     "title::text", "h1::text", "p::text", "p ::text", "a::attr(href)", "div > a::text",
@@ -69,7 +70,7 @@ SHARED_PLAN = ScanPlan()
 
 @given(markup)
 def test_the_scan_and_the_tree_agree(body):
-    assert all(can_scan((query, "css")) for query in SELECTORS)
+    assert all(on_page(query, "css") for query in SELECTORS)
     content = f"<!doctype html><title>t</title><body>{body}".encode()
     assert differences(content, SHARED_PLAN) == differences(content, ScanPlan()) == {}
 
