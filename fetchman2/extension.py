@@ -165,6 +165,9 @@ class Crawl(Protocol):
     def fetch(self, request: Request) -> Response:
         """Download here and now, politely, with retries and redirects. Any status is returned."""
 
+    def require_robots_consent(self, request: Request) -> None:
+        """Raise Refused if robots.txt bars a page that a downloader is about to visit by itself."""
+
     def enqueue(self, request: Request) -> None:
         """Queue a request with the worker's next commit, whatever becomes of the attempt."""
 

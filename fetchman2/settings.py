@@ -25,6 +25,7 @@ class Settings:
     host_delay: float = _setting(0.0, "Seconds between two requests to one host, over all workers")
     obey_robots: bool = _setting(True, "Obey robots.txt and its Crawl-delay")
     user_agent: str = _setting("fetchman2", "The User-Agent header, and the name in robots.txt")
+    referer: bool = _setting(True, "Send the Referer header that a browser would")
     timeout: float = _setting(60.0, "Seconds for one whole download", 0.001)
     retries: int = _setting(3, "Further attempts after a failure that may pass")
     retry_delay: float = _setting(1.0, "Seconds before the first retry; it doubles each time")

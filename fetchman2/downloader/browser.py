@@ -46,7 +46,7 @@ _OF_THE_PAGE_ALONE = ("accept", "content-type", "cookie", "origin", "range", "re
 class BrowserDownloader:
     """It renders every HTML page that it is given. Other answers pass as they came."""
 
-    renders = True  # So selectors use the browser's tree.
+    renders = True  # So selectors use its tree, and URLs keep their routes.
 
     def __init__(
         self, via: Downloader | str = "curl", *, pages: int = 8, sandbox: bool = True

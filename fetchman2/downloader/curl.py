@@ -21,6 +21,7 @@ from fetchman2.errors import DownloadError, FetchmanError
 from fetchman2.extension import Crawl
 from fetchman2.scheduler.contract import WARM_SLOTS
 from fetchman2.settings import Settings
+from fetchman2.web import urls
 from fetchman2.web.outgoing import Outgoing
 from fetchman2.web.response import Response
 
@@ -41,6 +42,7 @@ class _Transfer:
         self._may_have_arrived = False
         self._headers: list[tuple[str, str]] | None = None
         self._place: Place | None = None
+        self._has_target = False
         self._configured: tuple[Any, ...] = ()
         for option, value in (
             *libcurl.FIXED_OPTIONS,
@@ -59,6 +61,9 @@ class _Transfer:
         self.curl.waiter = Waiter()
         setopt = self.curl.setopt
         setopt(pycurl.URL, request.url)
+        if self._has_target or libcurl.exact_target(request):  # pycurl cannot unset it again.
+            self._has_target = True
+            setopt(pycurl.REQUEST_TARGET, urls.target_of(request.url, request.proxy))
         setopt(pycurl.TIMEOUT_MS, libcurl.milliseconds_left(request, began))
         if place or self._place:
             self._place = place

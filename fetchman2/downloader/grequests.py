@@ -5,6 +5,8 @@ Importing this applies gevent's monkey patches, as importing grequests always do
 
 import warnings
 from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
+from functools import cache
 from http.client import HTTPException, LineTooLong
 from http.cookiejar import DefaultCookiePolicy
 from typing import Any
@@ -29,7 +31,7 @@ from fetchman2.downloader.codings import ACCEPTED
 from fetchman2.downloader.contract import ProxyError, UnknownIssuer, timed_out
 from fetchman2.downloader.curl import CurlDownloader
 from fetchman2.downloader.guard import is_private
-from fetchman2.downloader.libcurl import default_ca_file
+from fetchman2.downloader.libcurl import default_ca_file, exact_target
 from fetchman2.errors import DownloadError, Refused, RequestError
 from fetchman2.web.headers import Headers, wire_form
 from fetchman2.web.response import Response
@@ -37,6 +39,7 @@ from fetchman2.web.response import Response
 CHUNK = 64 * 1024
 KEPT_HOSTS, KEPT_CONNECTIONS = 32, 8
 _NO_ISSUER = 20  # OpenSSL's "unable to get local issuer certificate".
+_target: ContextVar[str | None] = ContextVar("target", default=None)
 
 # If urllib3 was imported before the patches, it holds a class that now recurses without end.
 urllib3.util.ssl_.SSLContext = ssl.SSLContext  # type: ignore[assignment]
@@ -55,6 +58,27 @@ class _Session(requests.Session):
 
     def resolve_redirects(self, *_: Any, **__: Any) -> Iterator[Any]:  # type: ignore[override]
         return iter(())
+
+
+@cache
+def _as_written(connection: Any) -> type:
+    class Connection(connection):  # type: ignore[misc]
+        keeps_escapes = True
+
+        def request(self, method: str, url: str, *arguments: Any, **options: Any) -> None:
+            super().request(method, _target.get() or url, *arguments, **options)
+
+    return Connection
+
+
+class _Adapter(HTTPAdapter):
+    """requests and urllib3 each spell a URL's escapes anew. Its connections undo that."""
+
+    def get_connection_with_tls_context(self, *arguments: Any, **options: Any) -> Any:
+        pool: Any = super().get_connection_with_tls_context(*arguments, **options)
+        if not hasattr(pool.ConnectionCls, "keeps_escapes"):
+            pool.ConnectionCls = _as_written(pool.ConnectionCls)
+        return pool
 
 
 def _public_only(pool: Any) -> type:
@@ -85,7 +109,7 @@ class RequestsDownLoader:
         """`auth` and `cert` are as in `requests`; `adapters` are mounted at their URL prefixes."""
         self._credentials = {"auth": auth, "cert": cert}
         self._curl = CurlDownloader()
-        plain, guarded = (HTTPAdapter(KEPT_HOSTS, KEPT_CONNECTIONS) for _ in range(2))
+        plain, guarded = (_Adapter(KEPT_HOSTS, KEPT_CONNECTIONS) for _ in range(2))
         pools = guarded.poolmanager.pool_classes_by_scheme
         guarded.poolmanager.pool_classes_by_scheme = {s: _public_only(p) for s, p in pools.items()}
         self._plain, self._guarded = (_Session(one, adapters or {}) for one in (plain, guarded))
@@ -117,6 +141,8 @@ class RequestsDownLoader:
         is_trusted = request.reach.may_have_credentials(request)
         if not request.may_be_private:
             self._curl.names.place_of(request)
+        # An `auth` may sign or change the URL, and does so in the spelling of requests.
+        _target.set(None if is_trusted and self._credentials["auth"] else exact_target(request))
         call = grequests.request(
             request.method,
             request.url,

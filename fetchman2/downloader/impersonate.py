@@ -83,6 +83,8 @@ class ImpersonateDownloader:
         curl.reset()  # Its connections stay.
         curl.impersonate(self._browser)
         curl.setopt(CurlOpt.URL, request.url)
+        if target := libcurl.exact_target(request):
+            curl.setopt(CurlOpt.REQUEST_TARGET, target)
         curl.setopt(CurlOpt.HTTPHEADER, libcurl.header_lines(own.headers))
         for option, setting in (*libcurl.FIXED_OPTIONS, *libcurl.options_for(own)):
             curl.setopt(CurlOpt(option), setting)

@@ -106,7 +106,7 @@ def exchange(curl: Any, request: Outgoing, milliseconds: int) -> Response:
     body = Body(request, lambda: reader.headers)
     try:
         with gevent.Timeout(milliseconds / 1000 or None, timed_out(request)):
-            path = request.url.removeprefix(origin).partition("#")[0]
+            path = urls.target_of(request.url)
             sent = {name: wire_form(value) for name, value in headers.items()}
             client.request(request.method, path, request.body or None, sent)
             reader.read_head()

@@ -14,6 +14,7 @@ from fetchman2.downloader.codings import ACCEPTED, size_refusal
 from fetchman2.downloader.contract import ProxyError, UnknownIssuer, timed_out
 from fetchman2.downloader.names import Place
 from fetchman2.errors import DownloadError, RequestError
+from fetchman2.web import urls
 from fetchman2.web.headers import Headers, wire_form
 from fetchman2.web.outgoing import Outgoing
 from fetchman2.web.response import Response
@@ -96,6 +97,11 @@ def pinned(place: Place | None) -> list[str]:
         return []
     listed = ",".join([f"[{one}]" if ":" in one else one for one in place.addresses])
     return [f"+{place.host}:{place.port}:{listed}"]
+
+
+def exact_target(request: Outgoing) -> str | None:
+    """libcurl would put a path's escapes in upper case, which some servers take for another."""
+    return urls.target_of(request.url, request.proxy) if "%" in request.url else None
 
 
 def options_for(request: Outgoing) -> Iterator[tuple[int, Any]]:

@@ -6,6 +6,7 @@ from fetchman2.downloader.contract import DEFAULT_ACCEPT
 from fetchman2.fetch.trust import Trust
 from fetchman2.processor.base import BaseProcessor
 from fetchman2.settings import Settings
+from fetchman2.web import urls
 from fetchman2.web.cookies import CookieJar, merged_cookies
 from fetchman2.web.headers import Headers
 from fetchman2.web.outgoing import Outgoing
@@ -41,6 +42,10 @@ class Addresser:
 
     def _headers(self, request: Request) -> Headers:
         processor, headers, auth = self._processor, self._defaults.copy(), request.auth
+        if self._settings.referer and (
+            referrer := urls.referrer_for(request.url, request.trail.referrer)
+        ):
+            headers["Referer"] = referrer
         if processor.headers or processor.auth:
             shared = Headers(processor.headers)
             if self._trust.may_have_credentials(request):

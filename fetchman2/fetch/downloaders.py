@@ -17,6 +17,7 @@ class Downloaders:
         """A `stand_in` takes the place of the live site, and of all but the ones that it `uses`."""
         self._processor = processor
         self._stand_in = stand_in
+        self._chosen = default
         self._default = stand_in or (self._named(default) if isinstance(default, str) else default)
         self._usual = default
         self._by_name: dict[str, Downloader] = {}
@@ -54,6 +55,19 @@ class Downloaders:
 
     def _named(self, name: str) -> Downloader:
         return self._processor.downloaders.get(name) or downloader_named(name)
+
+    def without_idle_route(self, request: Request) -> Request:
+        """Only a browser has a use for the `#/route` of a URL."""
+        if "#" not in request.url or request.render:
+            return request
+        chosen = request.downloader or self._chosen
+        if isinstance(chosen, str):
+            chosen = self._processor.downloaders.get(chosen, chosen)
+        if chosen == "browser" or getattr(chosen, "renders", False):
+            return request
+        plain = request.with_trail(request.trail)
+        plain.url = request.url.partition("#")[0]
+        return plain
 
     def slot_for(self, request: Request) -> str:
         downloader = self.for_request(request)

@@ -139,9 +139,26 @@ class Fetcher:
         def send(hop: Request) -> Response:
             if named and urls.origin_of(hop.url) == named:
                 hop.trail = hop.trail._replace(start=True)
-            return self._send_with_retries(hop)
+            return self._send_with_retries(self._downloaders.without_idle_route(hop))
 
-        return follow_redirects(request.with_trail(None), send, self._settings.max_redirects)
+        first = request.with_trail(Trail(referrer=request.trail.referrer))
+        return follow_redirects(first, send, self._settings.max_redirects)
+
+    def require_robots_consent(self, request: Request) -> None:
+        """The caller holds a turn at a host, so this waits for none: that might never end."""
+        origin = urls.origin_of(request.url)
+
+        def fetch() -> Response | None:
+            return self._fetch_robots(request, HeldPermit(client, client.acquire(NO_SLOT)))
+
+        client, rules = self._client, None if self._settings.obey_robots else NO_RULES
+        while rules is None:
+            try:
+                rules = self._robots.known(origin) or self._robots.learn(origin, fetch)
+            except Later as later:
+                gevent.sleep(later.delay)
+        if not rules.allows(request.url):
+            raise Refused("robots", f"It leads to {request!r}, which robots.txt disallows")
 
     def _send_with_retries(self, request: Request) -> Response:
         if len(request.url) > urls.MAX_URL_LENGTH:
@@ -193,7 +210,8 @@ class Fetcher:
 
         def send(hop: Request) -> Response:
             nonlocal answers
-            with permit if hop is first else self._permit_for(hop) as held:
+            is_covered = hop is first or permit.slot == NO_SLOT
+            with permit if is_covered else self._permit_for(hop) as held:
                 response = self._download(self._addresser.outgoing(hop), held, None)
             answers += 1
             return response

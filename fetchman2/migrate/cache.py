@@ -18,7 +18,7 @@ from fetchman2.web.response import Response
 
 INDEX_FILES = ("index.html", "index.htm", "index.xhtml", "default.htm", "index.php", "index.asp")
 _KEPT_STATUSES = (200, 301, 308)  # A temporary redirect may lead to a login form.
-_KEPT_HEADERS = ("content-type", "location", "last-modified")
+_KEPT_HEADERS = ("content-type", "location", "refresh", "last-modified")
 
 
 class CacheStep(Step):

@@ -24,13 +24,11 @@ from fetchman2.secrets import redact
 from fetchman2.settings import Settings
 from fetchman2.spider.core import SpiderCore
 from fetchman2.web import urls
-from fetchman2.web.redirects import REDIRECT_STATUSES, next_hop
+from fetchman2.web.redirects import REDIRECT_STATUSES, REFRESH_STATUSES, next_hop
+from fetchman2.web.refresh import refresh_of
 from fetchman2.web.request import Request, digest
 from fetchman2.web.response import Response
-from fetchman2.web.trail import Trail
 
-_REFRESH = re.compile(r"""(?i)\s*(\d+)[\d.]*\s*[;,]\s*(?:url\s*=\s*)?["']?([^"']+)""")
-_REDIRECTING_DELAY = 1  # A page that waits longer than this is meant to be read.
 _MAX_REDIRECTS = 20
 _LOGOUT = re.compile(r"(?i)[/=_.](log|sign)[-_]?(out|off)\b(?![-_])")
 _GONE = (404, 410)
@@ -262,7 +260,7 @@ class Site(BaseProcessor):
 
     crawler: Crawler
     crawl: Crawl
-    handle_statuses = REDIRECT_STATUSES
+    handle_statuses = REDIRECT_STATUSES | REFRESH_STATUSES
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler=crawler)
@@ -312,6 +310,7 @@ class Site(BaseProcessor):
         path = self.crawler.path_of(response.request.url)
         if response.request.downloader == Disk.name:
             self.stats.inc_value("from_disk")
+        response = self._substituted(response)
         try:
             if hop := next_hop(response.request, response, _MAX_REDIRECTS):
                 yield from self._redirect(response, hop)
@@ -325,6 +324,15 @@ class Site(BaseProcessor):
                 yield {"path": path, "item": item}
         except Refused as refusal:
             yield from self.failed(response.request, refusal)
+
+    def _substituted(self, page: Response) -> Response:
+        if not self.crawler.substitutions or page.media_type not in HTML_TYPES:
+            return page
+        text, headers = page.text, page.headers.copy()
+        for pattern, replacement in self.crawler.substitutions:
+            text = pattern.sub(replacement, text)
+        headers["Content-Type"] = f"{page.media_type}; charset=utf-8"
+        return Response(page.request, page.status_code, headers, text.encode(), url=page.url)
 
     def failed(self, request: Request, error: RequestError) -> Iterator[Any]:
         is_gone = isinstance(error, HttpError) and error.status_code in _GONE
@@ -347,26 +355,13 @@ class Site(BaseProcessor):
 
     def _page(self, response: Response) -> Iterator[Any]:
         text = response.text
-        for pattern, replacement in self.crawler.substitutions:
-            text = pattern.sub(replacement, text)
         root = markup.parse(text, whole=True)
         base = markup.base_of(root, response.url)
         found = [pair for pair in markup.links_in(root) if _is_followed(pair[0])]
         hrefs = [href for _, href in found]
         shown = set(hrefs) - {href for element, href in found if markup.is_hyperlink(element)}
-        for meta in root.iterfind(".//meta[@http-equiv][@content]"):
-            refresh = _REFRESH.match(meta.get("content"))
-            if refresh and meta.get("http-equiv").lower() == "refresh":
-                url = resolve(base, refresh[2])
-                is_elsewhere = type(url) is str and url != urls.canonical(response.url)
-                is_shown = next(meta.iterancestors("noscript"), None) is None
-                if is_elsewhere and is_shown and float(refresh[1]) <= _REDIRECTING_DELAY:
-                    asked = response.request
-                    trail = Trail(asked.trail.depth, from_start=asked.is_required)
-                    hop = self._request(url).with_trail(trail)
-                    yield from self._redirect(response, hop)
-                    return
-                hrefs.append(refresh[2])
+        if refresh := refresh_of(response):  # One that waits long enough for the page to be read.
+            hrefs.append(refresh.url)
         links: dict[str, bool] = {}
         for href in dict.fromkeys(hrefs):
             path, wanted = self._wanted(url := resolve(base, href))

@@ -10,9 +10,11 @@ from fetchman2.errors import UsageError
 from fetchman2.web.request import Callback, Request
 from fetchman2.web.response import Response
 
+_LINKS_AND_FRAMES = "a::attr(href), area::attr(href), frame::attr(src), iframe::attr(src)"
+
 
 class LinkExtractor:
-    """With no arguments it takes every `<a>` and `<area>` link."""
+    """With no arguments it takes every `<a>` and `<area>` link, and every frame."""
 
     def __init__(
         self,
@@ -42,14 +44,17 @@ class LinkExtractor:
         return [link for link in dict.fromkeys(links) if type(link) is str]
 
     def _matching(self, links: list[str]) -> list[str]:
-        return links if self._regex is None else list(filter(self._regex.search, links))
+        if self._regex is None:
+            return links
+        search = self._regex.search  # A pattern may name a route, or end where the page's URL does.
+        return [url for url in links if search(url) or ("#" in url and search(url.split("#")[0]))]
 
 
 @lru_cache(maxsize=256)
 def _link_query(css: str) -> str:
     """The selector for the `href` and `src` of the chosen elements."""
     if css in ("*", "a, area"):
-        return "::attr(href), ::attr(src)" if css == "*" else "a::attr(href), area::attr(href)"
+        return "::attr(href), ::attr(src)" if css == "*" else _LINKS_AND_FRAMES
     import cssselect
 
     try:

@@ -1,8 +1,7 @@
 """Decides whether a yielded request enters the queue, and in what form."""
 
-from collections.abc import Callable
-
 from fetchman2.caches import make_room
+from fetchman2.fetch.downloaders import Downloaders
 from fetchman2.processor.base import BaseProcessor
 from fetchman2.processor.callbacks import Callbacks
 from fetchman2.scheduler.contract import EXAMPLES, STATS, Batch, Change, Entry
@@ -17,12 +16,13 @@ MAX_RECENT = 100_000
 
 class Admission:
     def __init__(
-        self, processor: BaseProcessor, settings: Settings, slot_for: Callable[[Request], str]
+        self, processor: BaseProcessor, settings: Settings, downloaders: Downloaders
     ) -> None:
         self._allows = processor.allows
         self._storable = Callbacks(processor).storable
         self._settings = settings
-        self._slot_for = slot_for
+        self._slot_for = downloaders.slot_for
+        self._without_idle_route = downloaders.without_idle_route
         # Most links are repeats. These are known to be queued, so the scheduler need not be asked.
         self._recent: set[str] = set()
         self._exemplified: set[str] = set()
@@ -46,6 +46,8 @@ class Admission:
             batch.counts[STATS, reason] += 1
             self.exemplify(reason, request.url, batch)
             return False
+        if "#" in request.url:
+            request = self._without_idle_route(request)
         fingerprint = request.fingerprint()
         if trail.again or not request.duplicate_remove:
             fingerprint = digest(fingerprint, salt.encode())

@@ -56,8 +56,17 @@ class RunningCrawl:
         return current_task.get()
 
     def fetch(self, request: Request) -> Response:
+        if (
+            not request.trail.referrer
+            and (task := current_task.get())
+            and task.response is not None
+        ):
+            request = request.with_trail(task.response.trail_of_links)
         with self.waiting():
             return self._running().fetcher.fetch(request)
+
+    def require_robots_consent(self, request: Request) -> None:
+        self._running().fetcher.require_robots_consent(request)
 
     def enqueue(self, request: Request) -> None:
         tools, task = self._running(), current_task.get()

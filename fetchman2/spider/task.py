@@ -57,7 +57,7 @@ class Task(Clocked):
         self.lease = lease
         self.request = request = Request.from_bytes(lease.payload)
         self.key = (request.trail.nonce or request.fingerprint()).hex()
-        self._below = Trail(request.trail.depth + 1)
+        self._below = Trail(request.trail.depth + 1, referrer=request.url)
         self._begin()
 
     def _begin(self) -> None:
@@ -116,14 +116,14 @@ class Task(Clocked):
             self._refuse_if_lethal()
         self.response = response = self._tools.fetcher.send(request, permit)
         status = response.status_code
-        if not 200 <= status < 300 and status not in parts.processor.handle_statuses:
+        if status not in parts.processor.handle_statuses:
             if hop := next_hop(request, response, parts.settings.max_redirects):
                 if request.is_required and not parts.processor.allows(hop):
                     why = f"It redirects to {hop.url}, outside allowed_domains"
                     raise Refused("out_of_scope", why)
                 self.redirect(hop)
                 return self._end(Outcome.REDIRECTED, "redirected")
-            if request.allow_redirects or not 300 <= status < 400:
+            if not 200 <= status < (300 if request.allow_redirects else 400):
                 raise HttpError(response)
         name = str(request.callback or "process")
         response.scan_plan = parts.scan_plans[name]
@@ -159,7 +159,7 @@ class Task(Clocked):
     def _take(self, result: Any, source: Any) -> None:
         try:
             if isinstance(result, Request):
-                self._queue(result, self._below)
+                self._queue(result, self._trail_for(result))
             elif self.keep_items:
                 self._emit(result)
         except (Retry, Skip, Halt, SchedulerError):
@@ -174,7 +174,12 @@ class Task(Clocked):
             self.children.append(request)
             self.batch.counts[STATS, "duplicate"] += 1
         else:
-            self._queue(request, self._below)
+            self._queue(request, self._trail_for(request))
+
+    def _trail_for(self, child: Request) -> Trail:
+        """Its referrer is this page, unless it is a link of one that the callback fetched."""
+        below, referrer = self._below, child.trail.referrer
+        return below if referrer in ("", below.referrer) else below._replace(referrer=referrer)
 
     def redirect(self, hop: Request) -> None:
         self._queue(hop, hop.trail)

@@ -41,7 +41,7 @@ class Worker:
             processor, settings, client, parts.downloaders, parts.hooks, parts.watchdog.stalled,
             parts.use_proxy,
         )  # fmt: skip
-        admission = Admission(processor, settings, parts.downloaders.slot_for)
+        admission = Admission(processor, settings, parts.downloaders)
         self.tools = Tools(run.id, client, fetcher, admission, Claims(scheduler), Sampler(client))
         self._pool = TaskPool(parts, self.tools, self._spawn)
         self._error: BaseException | None = None

@@ -2,50 +2,73 @@
 
 import re
 from collections.abc import Callable
-from string import punctuation
-from urllib.parse import quote
 
 from fetchman2.errors import Refused
 from fetchman2.web import urls
+from fetchman2.web.refresh import refresh_of
 from fetchman2.web.request import Request
 from fetchman2.web.response import Response
 from fetchman2.web.trail import Trail
 
 REDIRECT_STATUSES = frozenset({301, 302, 303, 307, 308})
-_BODY_HEADER = re.compile("(?i)content-")
+REFRESH_STATUSES = frozenset({200, 201, 202, 203})
+MAX_REFRESH_DELAY = 1  # A page that waits longer than this is meant to be read.
+_OF_A_POST = re.compile("(?i)content-|origin$")
 
 
 def is_redirect(response: Response) -> bool:
     return response.status_code in REDIRECT_STATUSES and "location" in response.headers
 
 
+def refreshes_to(request: Request, response: Response) -> str | None:
+    """Where a page that is only a stub leads. An error page stays an error, wherever it points."""
+    if not (response.status_code in REFRESH_STATUSES and request.allow_redirects):
+        return None
+    refresh = refresh_of(response)
+    if refresh is None or refresh.delay > MAX_REFRESH_DELAY or request.is_for_robots_txt:
+        return None
+    return refresh.url
+
+
 def next_hop(request: Request, response: Response, max_redirects: int) -> Request | None:
     """The request that this answer leads to, or None if it is no redirect to follow."""
-    if not (is_redirect(response) and request.allow_redirects):
+    status, trail = response.status_code, request.trail
+    if target := refreshes_to(request, response):
+        keeps_method, referrer = request.method in ("GET", "HEAD"), response.url
+    elif is_redirect(response) and request.allow_redirects:
+        location = urls.escaped_as_sent(response.headers.getall("location")[0])
+        target = urls.join(request.url, location)
+        if type(target) is urls.DeadLink:
+            why = f"It redirects to {target[:200]!r}, which is no http(s) URL"
+            raise Refused("bad_redirect", why)
+        if "#" in request.url and "#" not in target:
+            target += "#" + request.url.partition("#")[2]
+        is_post = request.method == "POST"
+        keeps_method = status > 303 or request.method == "HEAD" or (status < 303 and not is_post)
+        # What one hop was not told, no later hop is.
+        referrer = urls.referrer_for(request.url, trail.referrer)
+    else:
         return None
-    status, locations = response.status_code, response.headers.getall("location")
-    if len(request.trail.chain) >= max_redirects:
+    if len(trail.chain) >= max_redirects:
         raise Refused("max_redirects", f"More than {max_redirects} redirects")
-    # The bytes are escaped as they came: their encoding is the server's own affair.
-    target = urls.join(request.url, quote(locations[0], punctuation + " ", "latin-1", "replace"))
-    if type(target) is urls.DeadLink:
-        raise Refused("bad_redirect", f"It redirects to {target[:200]!r}, which is no http(s) URL")
-    target, _, fragment = urls.split_credentials(target)[0].partition("#")
-    if request.render and (fragment := fragment or request.url.partition("#")[2]):
-        target += f"#{fragment}"
+    target = urls.split_credentials(target)[0].removesuffix("#")
+    if not request.render:
+        target = urls.without_anchor(target)
 
-    trail, hop = request.trail, request.with_trail(None)
+    hop = request.with_trail(None)
     hop.move_to(target)
     hop.reset("cookies")  # The jar has them.
-    if request.method != "HEAD" and (status == 303 or (status < 303 and request.method == "POST")):
+    if not keeps_method and (request.method != "GET" or request.body):
         hop.reset("method", "body", "idempotent")
-        for name in list(filter(_BODY_HEADER.match, hop.headers)):
+        for name in list(filter(_OF_A_POST.match, hop.headers)):
             del hop.headers[name]
+    elif request.body and "origin" in hop.headers and not _share_origin(request.url, target):
+        hop.headers["Origin"] = "null"  # The next site must not take it for the first one's wish.
     if request.key is not None:
         hop.key = f"{request.key} {target}"
     chain = (*trail.chain, request.url)
     # A cookie gate leads back into its own chain; and what follows a POST depends on that POST.
-    again = request.method != hop.method or urls.canonical(target) in map(urls.canonical, chain)
+    again = request.method != hop.method or any(urls.is_same_page(target, url) for url in chain)
     hop.trail = Trail(
         trail.depth,
         chain=chain,
@@ -53,8 +76,13 @@ def next_hop(request: Request, response: Response, max_redirects: int) -> Reques
         again=trail.again or again,
         probe=trail.probe,
         emitted=trail.emitted,
+        referrer=referrer,
     )
     return hop
+
+
+def _share_origin(one: str, other: str) -> bool:
+    return urls.origin_of(one) == urls.origin_of(other)
 
 
 def follow_redirects(

@@ -105,8 +105,8 @@ class Request:
         if type(url) is not urls.DeadLink:
             url, credentials = urls.split_credentials(_with_params(urls.parse(url), params))
             auth = auth or credentials
-            if not render:  # Only a browser has a use for the fragment.
-                url = url.partition("#")[0]
+            if not render:  # A route is dropped later, if no browser is to get it.
+                url = urls.without_anchor(url)
             if save_to is not None:
                 self.save_to = destination(save_to, url)
         self.url = url
@@ -194,8 +194,12 @@ class Request:
 
     @property
     def is_bare(self) -> bool:
-        """Whether it is nothing but a URL."""
-        return len(self.__dict__) == 1
+        """Whether the user gave it nothing but a URL."""
+        return len(self.__dict__) == 1 + ("trail" in self.__dict__)
+
+    @property
+    def is_for_robots_txt(self) -> bool:
+        return urls.path_of(self.first_url) == "/robots.txt"
 
     @property
     def has_credentials(self) -> bool:

@@ -17,6 +17,7 @@ from fetchman2.web import queries, urls
 from fetchman2.web.headers import Headers
 from fetchman2.web.request import Callback, Request
 from fetchman2.web.scan import Scan, ScanPlan
+from fetchman2.web.trail import Trail
 from fetchman2.web.values import Values
 
 if TYPE_CHECKING:
@@ -267,11 +268,18 @@ class Response:
                 base = folder
             if url := urls.plain_link(base, href):
                 request = _new_request(Request)
-                request.url = url
+                request.url, request.trail = url, self.trail_of_links
                 if callback is not None:
                     request.callback = callback
                 return request
-        return Request(self.nice_join(href), callback=callback, **options)
+        request = Request(self.nice_join(href), callback=callback, **options)
+        request.trail = self.trail_of_links
+        return request
+
+    @cached_property
+    def trail_of_links(self) -> Trail:
+        """For the engine: it names this page as the referrer of a request."""
+        return Trail(referrer=self.url)
 
     def __repr__(self) -> str:
         return f"<{self.status_code} {redact(self.url)}>"

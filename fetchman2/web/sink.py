@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO, Self
 
 from fetchman2.errors import Halt
+from fetchman2.web.redirects import refreshes_to
 from fetchman2.web.response import Response, SavedFile
 
 HEAD_BYTES = 256 * 1024  # Enough of the body for hooks to recognise a login or error page.
@@ -41,7 +42,7 @@ class Sink:
 
     def keep(self, response: Response) -> Response:
         """Name the file, if this is a good answer."""
-        if not 200 <= response.status_code < 300:
+        if not 200 <= response.status_code < 300 or refreshes_to(response.request, response):
             return response
         if response.content is not self.head:  # A hook made it, or a downloader that cannot stream.
             with Sink(str(self._path)) as fresh:

@@ -15,3 +15,4 @@ class Trail(NamedTuple):
     free_attempts: int = 0
     nonce: bytes = b""  # Tells apart requests of one identity that are all to be fetched.
     emitted: tuple[bytes, ...] = ()  # Digests of the items that a failed attempt has stored.
+    referrer: str = ""  # The page that led here. It is cut to what may be told when it is sent.

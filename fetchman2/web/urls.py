@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from string import punctuation
 from urllib.parse import quote, unquote
 
 from ada_url import URL, join_url, normalize_url
@@ -10,8 +11,10 @@ from fetchman2.errors import UsageError
 from fetchman2.secrets import redact
 
 MAX_URL_LENGTH = 16_384
+MAX_REFERRER_LENGTH = 4096
 WEB_SCHEMES = ("http://", "https://")
 _ESCAPE = re.compile(r"%[0-9a-fA-F]{2}")
+_ROUTE = re.compile(r"!?/.|![^/]")
 _UNRESERVED = re.compile(r"[A-Za-z0-9._~-]")
 
 
@@ -78,7 +81,32 @@ def plain_link(base: str, href: str) -> str | None:
     url = join(base, href)
     if type(url) is DeadLink or "@" in origin_of(url):
         return None
-    return url.partition("#")[0]
+    return without_anchor(url)
+
+
+def without_anchor(url: str) -> str:
+    """A fragment names a place in a page. But to an app, `#/cart` or `#!cart` is another page."""
+    page, _, fragment = url.partition("#")
+    return url if fragment and _ROUTE.match(fragment) else page
+
+
+def is_same_page(one: str, other: str) -> bool:
+    """Whether the server is asked for the same thing."""
+    return canonical(one.partition("#")[0]) == canonical(other.partition("#")[0])
+
+
+def escaped_as_sent(header: str) -> str:
+    """A link in a header, with its bytes escaped: their encoding is the server's own affair."""
+    return quote(header, punctuation + " \t", "latin-1", "replace")
+
+
+def referrer_for(url: str, page: str) -> str:
+    """What a browser tells this URL of the page that led there: strict-origin-when-cross-origin."""
+    if not page or (page.startswith("https") and not url.startswith("https")):
+        return ""
+    page = split_credentials(page)[0].partition("#")[0]
+    root = origin_of(page) + "/"
+    return page if url.startswith(root) and len(page) <= MAX_REFERRER_LENGTH else root
 
 
 def sending_codec(codec: str) -> str:
@@ -117,7 +145,13 @@ def _host_of_origin(origin: str) -> str:
 
 def path_of(url: str) -> str:
     """The path of a URL in normal form."""
-    return url[url.index("/", 8) :].partition("#")[0].partition("?")[0]
+    return target_of(url).partition("?")[0]
+
+
+def target_of(url: str, proxy: str | None = None) -> str:
+    """What stands in the request's first line. An HTTP proxy that is no tunnel gets it all."""
+    is_whole = url.startswith("http:") and proxy and proxy.startswith("http")
+    return url[0 if is_whole else url.index("/", 8) :].partition("#")[0]
 
 
 def split_credentials(url: str) -> tuple[str, tuple[str, str] | None]:

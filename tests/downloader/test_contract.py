@@ -42,6 +42,14 @@ def test_method_body_and_headers_arrive_and_the_answer_comes_back(site):
     assert post.headers.getall("x-two") == ["a", "b"]
 
 
+@pytest.mark.parametrize("is_proxied", [False, True])
+def test_escapes_are_sent_as_written(site, is_proxied):
+    paths = ["/a%2cb%7E%41%zz?q=%2c%7e", "/plain", "/%c3%a9"]
+    proxy = {"use_proxy": [site.origin]} if is_proxied else {}  # The site stands in for one.
+    outcomes([site.origin + path for path in paths], concurrency=1, **proxy)
+    assert site.paths == [site.origin * is_proxied + path for path in paths]
+
+
 def test_redirects_and_cookies_are_left_to_the_engine(site):
     site.pages["/a"] = redirect("/b", Set_Cookie="id=1")
     site.pages["/b"] = Reply("b", headers=TEXT)

@@ -1,9 +1,11 @@
 """Redirects, and what goes along with them."""
 
+from pathlib import Path
+
 import pytest
 from support.crawling import Follow, crawl
 from support.odd import cookies_of, outcome, outcomes, raw
-from support.site import links, redirect
+from support.site import Reply, links, redirect
 
 from fetchman2 import Request
 
@@ -68,3 +70,73 @@ def test_scope_and_robots_hold_on_every_hop_and_ports_do_not_matter(site, make_s
     result = crawl(Follow(start_requests=site.url, allowed_domains=[f"127.0.0.1:{site.port}"]))
     assert (off_site.hits, site.hits_of("/secret"), other_port.paths) == ([], [], ["/"])
     assert (result["out_of_scope"], result["robots"], result["failed/bad_redirect"]) == (1, 1, 1)
+
+
+def meta(content):
+    return f'<meta http-equiv="refresh" content="{content}">'
+
+
+@pytest.mark.parametrize(
+    "stub",
+    [
+        meta("0;url=next"),
+        "<META CONTENT=\"1.5, URL = '/next'\" HTTP-EQUIV=Refresh>",
+        "<base href=/dir/>" + meta("0 ../next"),
+        f"<style>{' ' * 30_000}</style><body><p>Moved{meta(300)}{meta('0; next#part')}",
+        Reply("", headers={"Refresh": "0; url=/next"}),
+        Reply(meta("9; url=/other"), headers={"Refresh": "0;/next"}),
+    ],
+    ids=range(6),
+)
+def test_a_short_refresh_is_a_redirect(site, stub):
+    site.pages |= {"/": stub, "/next": "end"}
+    page = outcome(Request(site.url, data={"a": 1}))
+    assert (page.url, page.text) == (site.url + "next", "end")
+    assert (site.hits[1].method, site.hits[1].headers["Referer"]) == ("GET", site.url)
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        meta("2; url=/next"),
+        meta("0"),
+        meta("0; url=/#top"),
+        meta("url=/next"),
+        meta("0; url=app://open"),
+        f"<noscript><img src=a>{meta('0; url=/next')}</noscript>",
+        f"<!--{meta('0; url=/next')}--><script>'{meta('0; url=/next')}'</script>",
+        f"<template>{meta('0; url=/next')}</template>",
+        Reply(meta("0; url=/next"), headers={"Content-Type": "text/plain"}),
+        Reply("%PDF", headers={"Refresh": "0; url=/next", "Content-Type": "application/pdf"}),
+        Reply("a,b", headers={"Refresh": "0; url=/next", "Content-Disposition": "attachment"}),
+    ],
+    ids=range(11),
+)
+def test_any_other_refresh_leaves_the_page_to_its_callback(site, page):
+    site.pages["/"] = page
+    assert (outcome(site.url).status_code, site.paths) == (200, ["/"])
+
+
+def test_a_refresh_keeps_to_the_rules_of_redirects(site):
+    site.pages["/robots.txt"] = "User-agent: *\nDisallow: /secret\n" + meta("0; url=/ping")
+    site.pages |= {"/ping": meta("0; url=/pong"), "/pong": meta("0; url=/ping")}
+    site.pages |= {"/hidden": meta("0; url=/secret"), "/gone": Reply(meta("0; url=/ping"), 404)}
+    kept = Request(site.url + "pong", allow_redirects=False, key="kept")
+    requests = [site.url + "ping", site.url + "hidden", site.url + "gone", kept]
+    loop, hidden, gone, stub = outcomes(requests, obey_robots=True, max_redirects=1)
+    assert (loop.reason, hidden.reason) == ("max_redirects", "robots")
+    assert (gone.response.status_code, stub.url) == (404, kept.url)
+
+
+def test_a_stub_is_not_saved_in_place_of_the_file(site):
+    site.pages |= {"/": meta("0; url=/file"), "/file": b"content", "/broken": meta("0; url=/gone")}
+    outcomes([Request(site.url, save_to="good"), Request(site.url + "broken", save_to="bad")])
+    assert (Path("good").read_bytes(), Path("bad").exists()) == (b"content", False)
+
+
+def test_without_a_browser_a_route_is_no_other_page(site):
+    site.pages["/"] = [redirect("/#/home"), links("#/a", "#!b", "/other#/c", "/other#/d")]
+    site.pages["/other"] = ""
+    result = crawl(site.url + "#/start")
+    assert [item["path"] for item in result.collected] == ["/", "/other"]
+    assert site.paths == ["/", "/", "/other"]
