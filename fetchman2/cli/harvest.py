@@ -9,6 +9,7 @@ import click
 from fetchman2.cli.run import RunOptions, execute, run_options
 from fetchman2.errors import UsageError, did_you_mean
 from fetchman2.harvesting import api
+from fetchman2.harvesting.sieve import KEEPABLE
 
 
 @click.command()
@@ -42,8 +43,24 @@ from fetchman2.harvesting import api
     "allowed_domains",
     multiple=True,
     metavar="DOMAIN",
-    help="Another domain that the sitemaps may list. Repeatable.",
+    help="Another domain to take pages from. Repeatable.",
 )
+@click.option("--follow-links", is_flag=True, help="Follow links even where there is a sitemap.")
+@click.option(
+    "--not-a-trap",
+    multiple=True,
+    metavar="PATTERN",
+    help="Follow these links even if they bring nothing new. Repeatable.",
+)
+@click.option(
+    "--keep",
+    multiple=True,
+    type=click.Choice(KEEPABLE, case_sensitive=False),
+    help="Store these pages too. Repeatable.",
+)
+@click.option("--render", is_flag=True, help="Run each page's JavaScript in Chromium.")
+@click.option("--content", metavar="SELECTOR", help="CSS or XPath for where the content is.")
+@click.option("--learn", is_flag=True, help="Learn where the content is from a sample of pages.")
 @click.option("--markdown", is_flag=True, help="Add a column with the content as Markdown.")
 @click.option("--templates", metavar="FILE", help="Site templates that say where the content is.")
 @click.option("--user-agent", metavar="TEXT", help="The User-Agent header.")
@@ -53,10 +70,10 @@ def harvest(
     sitemaps: tuple[str, ...], files: tuple[Path, ...], limit: int | None, user_agent: str | None,
     spider_id: str | None, options: RunOptions, **choices: Any,
 ) -> None:  # fmt: skip
-    """Store the main text of every page in the sitemaps.
+    """Store the main text of every page of a site.
 
     A SITEMAP is the URL of a sitemap, an index, a feed or a robots.txt; a site's address; or a
-    text file of these.
+    text file of these. Where a site has no sitemap, its links are followed.
     """
     for name in options.arguments.keys() - choices.keys():
         raise UsageError(f"harvest has no argument {name!r}. {did_you_mean(name, list(choices))}")

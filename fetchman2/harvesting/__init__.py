@@ -1,1 +1,1 @@
-"""From sitemaps to rows of main text. Not named `harvest`, which would shadow the function."""
+"""From a site to rows of main text. Not named `harvest`, which would shadow the function."""

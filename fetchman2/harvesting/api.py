@@ -21,7 +21,7 @@ log = logging.getLogger("fetchman2")
 
 CHOICES = (
     "include", "exclude", "since", "until", "site_limit", "markdown", "templates",
-    "allowed_domains",
+    "allowed_domains", "content", "learn", "render", "follow_links", "keep", "not_a_trap",
 )  # fmt: skip
 Output = Target | Sequence[Target]
 
@@ -43,7 +43,7 @@ def harvest(
     user_agent: str | None = None,
     **options: Any,
 ) -> list[dict[str, Any]] | Result:
-    """Make a row of each page in the sitemaps. Returns the rows, or with an output the stats.
+    """Make a row of each page of the sites. Returns the rows, or with an output the stats.
 
     `options` are `spider_id`, `restart`, SitemapProcessor's attributes, and settings.
     """

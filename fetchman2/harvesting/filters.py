@@ -21,11 +21,14 @@ class Filter:
         if self._since and self._until and self._since > self._until:
             raise UsageError(f"since ({since}) is later than until ({until}).")
 
+    def excludes(self, url: str) -> bool:
+        return any(pattern.search(url) for pattern in self._exclude)
+
     def passes(self, entry: Entry) -> bool:
         """An entry with no readable date passes any dates."""
         if self._include and not any(pattern.search(entry.url) for pattern in self._include):
             return False
-        if any(pattern.search(entry.url) for pattern in self._exclude):
+        if self.excludes(entry.url):
             return False
         written = entry.lastmod or entry.published or ""
         if self._since and (latest := read_moment(written, time.max)) and latest < self._since:

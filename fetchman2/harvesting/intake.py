@@ -13,6 +13,8 @@ from fetchman2.harvesting.ledger import TAKEN, Tally
 from fetchman2.web.request import Request
 
 URLS_PER_COMMIT = 1000
+_LOCK = "harvest/site_limit"
+_LINKS_TAKEN = "harvest/links_taken"
 
 
 class Intake:
@@ -33,7 +35,7 @@ class Intake:
         self.reading += 1
         try:
             # Under a site limit the fleet reads one sitemap at a time, so that the limit is exact.
-            with nullcontext() if self._site_limit is None else crawl.lock("harvest/site_limit"):
+            with nullcontext() if self._site_limit is None else crawl.lock(_LOCK):
                 before = Tally.stored(crawl.state, source, sitemap)
                 try:
                     for number, request in enumerate(read(tally, self._room(source, sitemap)), 1):
@@ -47,6 +49,21 @@ class Intake:
                 self._commit(tally, sitemap, before)
         finally:
             self.reading -= 1
+
+    def take_page(self, source: str, url: str) -> bool:
+        """Whether the site limit has room for a linked page, which then holds that place."""
+        state = self.crawl.state
+        if self._site_limit is None or state.get(_LINKS_TAKEN, url) is not None:
+            return True
+        if self.is_full(source, url):
+            return False
+        with self.crawl.lock(_LOCK):
+            if self.is_full(source, url):
+                return False
+            state.detached.add(_LINKS_TAKEN, url)
+            state.detached.increment(TAKEN, source)
+            self.crawl.commit()
+        return True
 
     def _room(self, source: str, sitemap: str) -> int | None:
         if self._site_limit is None:

@@ -1,4 +1,4 @@
-"""SitemapProcessor: finds a site's sitemaps, reads them, and makes a row of each page."""
+"""SitemapProcessor: finds a site's pages by its sitemaps or links, and makes a row of each."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -7,14 +7,28 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from fetchman2.content import Templates, extract
 from fetchman2.errors import Later, Refused, RequestError, Retry, Skip, UsageError
 from fetchman2.extension import Crawl
 from fetchman2.harvesting import ledger
+from fetchman2.harvesting.documents import kind_of
 from fetchman2.harvesting.filters import Filter, Moment, Patterns, read_moment
+from fetchman2.harvesting.following import Follower, LinkGuard
 from fetchman2.harvesting.inputs import SkippedLines, gather
 from fetchman2.harvesting.intake import Intake
-from fetchman2.harvesting.ledger import Ledger, Tally, is_sitemap
+from fetchman2.harvesting.learner import Learner
+from fetchman2.harvesting.ledger import (
+    FOLLOWING,
+    LINK_PRIORITY,
+    PAGE_PRIORITY,
+    Ledger,
+    Tally,
+    is_linked,
+    is_sitemap,
+)
+from fetchman2.harvesting.links import folder_of, is_under, path_of, without_tracking
+from fetchman2.harvesting.reading import Reader
+from fetchman2.harvesting.rows import Rows, extras_of
+from fetchman2.harvesting.sieve import Sieve
 from fetchman2.harvesting.sitemaps import Entry, read_sitemap, require_sitemap
 from fetchman2.processor.base import BaseProcessor
 from fetchman2.web import urls
@@ -23,7 +37,6 @@ from fetchman2.web.request import Request
 from fetchman2.web.response import Response
 from fetchman2.web.robots import RobotsRules
 
-PAGE_PRIORITY = 1  # Above sitemaps, so that the queue stays short.
 USUAL_NAMES = (
     "sitemap.xml",
     "sitemap_index.xml",
@@ -45,7 +58,8 @@ class SitemapProcessor(BaseProcessor):
     """Set `sitemaps`. Override `wants` to choose pages, and `process` or `row` to read them.
 
     In every request's meta, "input" is the address that it came from, "sites" are those in scope
-    beside that address's own, and "under" is the folder that pages must be in.
+    beside that address's own, and "under" is the folder that pages must be in. A sitemap's
+    "start" is the page to follow links from, and "follow" says to follow those of its pages.
     """
 
     sitemaps: Any = ()  # Addresses, or files that list them.
@@ -56,6 +70,12 @@ class SitemapProcessor(BaseProcessor):
     site_limit: int | None = None
     markdown: bool = False
     templates: Any = None  # The path of a file of site templates.
+    content: str | None = None  # A CSS selector or an XPath.
+    learn: bool = False
+    render: bool = False
+    follow_links: bool = False
+    keep: Patterns = ()
+    not_a_trap: Patterns = ()
 
     def __init__(self, sitemaps: Any = None, **arguments: Any) -> None:
         super().__init__(**arguments)
@@ -64,16 +84,25 @@ class SitemapProcessor(BaseProcessor):
         sources = list(dict.fromkeys(request.meta["input"] for request in self.start_requests))
         self._sites = set(map(site_of, sources))
         self._filter = Filter(self.include, self.exclude, self.since, self.until)
-        self._templates = Templates.load(self.templates) if self.templates else None
         # These come as text from `-a`.
-        self.markdown = str(self.markdown).lower() in ("true", "yes", "on", "1")
+        for flag in ("markdown", "learn", "render", "follow_links"):
+            setattr(self, flag, str(getattr(self, flag)).lower() in ("true", "yes", "on", "1"))
+        keep = re.findall(r"[^\s,]+", self.keep) if isinstance(self.keep, str) else list(self.keep)
         if self.site_limit is not None:
             if not str(self.site_limit).isdecimal() or not int(self.site_limit):
                 raise UsageError(f"site_limit must be 1 or more, not {self.site_limit!r}.")
             self.site_limit = int(self.site_limit)
         self._intake = Intake(self.site_limit)
         self._checks = _Checks(self._intake)
-        self.hooks = [*self.hooks, self._checks, Ledger(sources)]
+        self._learner = Learner() if self.learn else None
+        self._reader = Reader(self.content, self.templates, self._learner)
+        self._has_own_process = type(self).process is not SitemapProcessor.process
+        self._rows = Rows(self._reader, markdown=self.markdown, eager=not self._has_own_process)
+        self._sieve = Sieve(self._reader, keep, self._wanted)
+        self._follower = Follower(self._filter.excludes, self._is_added, render=self.render)
+        # Each one's last requests may give those after it more to do.
+        ours = [self._follower, self._learner, LinkGuard(self.not_a_trap), self._checks]
+        self.hooks = [*self.hooks, *filter(None, ours), self._rows, self._sieve, Ledger(sources)]
         if self.inputs.bad_lines:
             self.hooks.append(SkippedLines(self.inputs.bad_lines))
         if logins := {request.auth for request in self.start_requests} - {None}:
@@ -83,28 +112,31 @@ class SitemapProcessor(BaseProcessor):
             self.auth = logins.pop()
 
     def wants(self, entry: Entry) -> bool:
-        """Whether to fetch a page that a sitemap lists."""
+        """Whether to store a page. If not, it is fetched only where its links are followed."""
         return self._filter.passes(entry)
 
     def process(self, response: Response) -> Any:
         """The callback for each page."""
-        if not _is_html(response):
-            raise Skip("not_html")
-        yield self.row(response)
+        yield from self._sieve.screen(response)
+        is_html = kind_of(response) == "html"
+        if self._learner and is_html:
+            self._learner.prepare(response)
+        if (row := self.row(response) if is_html else self.document_row(response)) is not None:
+            yield from self._sieve.admit(response, extras_of(row))
+            self._rows.count_miss(response)
+            yield row
 
     def row(self, response: Response) -> dict[str, Any]:
-        learned = self._templates and self._templates.extract(response.text, response.url)
-        page = learned or extract(response.text, response.url)
-        return {
-            "url": response.url,
-            "title": page.title,
-            "keywords": page.keywords,
-            "content": page.text,
-            "word_count": page.word_count,
-            "language": page.language,
-            "date": page.date,
-            **({"markdown": page.markdown} if self.markdown else {}),
-        }
+        """The row of an HTML page."""
+        return self._rows.of(response)
+
+    def document_row(self, response: Response) -> dict[str, Any]:
+        """The row of a PDF or a plain text."""
+        return self._rows.of(response)
+
+    def page_gone(self, request: Request, error: RequestError) -> Any:
+        """In an incremental run. A subclass with items of its own says this in its own way."""
+        return None if self._has_own_process else self._rows.gone(request.url)
 
     def allows(self, request: Request) -> bool:
         meta, site = request.meta, site_of(request.url)
@@ -113,26 +145,60 @@ class SitemapProcessor(BaseProcessor):
         else:
             is_known = site == site_of(meta["input"]) or site in meta.get("sites", ())
         named = meta.get("named", False)  # By the user or by robots.txt: it may be anywhere.
-        return is_known or named or bool(self.allowed_domains and super().allows(request))
+        return is_known or named or self._is_added(request)
+
+    def _is_added(self, request: Request) -> bool:
+        return bool(self.allowed_domains and super().allows(request))
+
+    def read_linked(self, response: Response) -> Iterator[Any]:
+        if kind_of(response) == "html":
+            yield from self._follower.links(response)
+        if is_linked(response.request):
+            date = self._reader.content_of(response).date if self.since or self.until else None
+            is_inside = is_under(response.url, response.meta.get("under", "/"))
+            if not (is_inside and self.wants(Entry(response.url, published=date))):
+                raise Skip("filtered")
+        results = self.process(response)
+        yield from results if isinstance(results, list | tuple | set | Iterator) else [results]
+
+    def _wanted(self, url: str, page: Response) -> Request | None:
+        """The request for a URL that a page gives as its real one, if that may be harvested."""
+        meta, follow = {"input": page.url} | page.meta, page.request.callback == FOLLOWING
+        scope = _widened({"input": meta["input"]}, page.url)
+        if not (self.allows(Request(url, meta=scope)) and self.wants(Entry(url))):
+            return None
+        if not is_under(url, meta.get("under", "/")):
+            return None
+        return self._follower.page(url, meta, LINK_PRIORITY, follow=follow)
 
     def read_robots(self, response: Response) -> Iterator[Request]:
         meta = _inherited(response)
         named = [urls.join(response.url, url) for url in RobotsRules(response.content, "").sitemaps]
         for url in named:
             yield _sitemap_request(url, meta | {"named": True})
-        if not named:
-            root = urls.origin_of(response.url) + "/"
-            if not self._try_each((root + name for name in USUAL_NAMES), meta):
-                self._try_each(self._announced(root, meta), meta)
+        root = urls.origin_of(response.url) + "/"
+        has_sitemap = named or self._try_each((root + name for name in USUAL_NAMES), meta)
+        if not has_sitemap:  # A feed lists only the latest pages.
+            self._try_each(self._announced(root, meta), meta | {"follow": True})
+        yield from self._from_start(meta, has_sitemap=bool(has_sitemap))
 
     def read_sitemap(self, response: Response) -> Iterator[Request]:
         meta = _inherited(response)
         if not _is_section(response):
             return self._take(response, meta)
-        meta["under"] = _folder_of(_path_of(response.url))
+        meta |= {"under": folder_of(path_of(response.url)), "start": response.url}
         origin = urls.origin_of(response.url)
-        if not self._try_each([origin + meta["under"] + USUAL_NAMES[0]], meta):
+        if self._try_each([origin + meta["under"] + USUAL_NAMES[0]], meta):
+            yield from self._from_start(meta, has_sitemap=True)
+        else:
             yield _sitemap_request(f"{origin}/robots.txt", meta | {"named": True})
+
+    def _from_start(self, meta: dict[str, Any], *, has_sitemap: bool) -> Iterator[Request]:
+        start = meta.get("start") or urls.origin_of(meta["input"]) + "/"
+        if self.follow_links or not has_sitemap:
+            yield self._follower.start(start, meta)
+        else:
+            self._follower.keep_in_reserve(start, meta)
 
     def _announced(self, root: str, meta: dict[str, Any]) -> Iterator[str]:
         """The sitemaps and feeds that the home page points to."""
@@ -164,29 +230,34 @@ class SitemapProcessor(BaseProcessor):
         self, sitemap: Response, meta: dict[str, Any], tally: Tally, room: int | None
     ) -> Iterator[Request]:
         taken: set[str] = set()  # Only under a limit, where a repeat would take another's place.
+        follow = self.follow_links or "follow" in meta
         for listed in read_sitemap(sitemap.content, sitemap.url):
             tally.found += not listed.is_sitemap
             url = _resolved(sitemap.url, listed.url)
+            if url and not listed.is_sitemap and url != (url := without_tracking(url)):
+                tally.leave(ledger.TRACKING)
             if url is None:
                 tally.leave("not URLs")
-            elif not self.allows(request := Request(url, meta=meta, priority=PAGE_PRIORITY)):
+            elif not self.allows(Request(url, meta=meta)):
                 tally.leave(ledger.OFF_SITE_SITEMAPS if listed.is_sitemap else ledger.OFF_SITE)
                 tally.foreign_url = tally.foreign_url or url[:300]
             elif listed.is_sitemap and sitemap.request.trail.depth >= ledger.MAX_DEPTH:
                 tally.leave(ledger.TOO_DEEP)
             elif listed.is_sitemap:
                 yield _sitemap_request(url, meta, required=True)
-            elif "under" in meta and not _folder_of(_path_of(url)).startswith(meta["under"]):
-                tally.leave(f"outside {meta['under']}")
+            elif not is_under(url, meta.get("under", "/")):
+                tally.leave(ledger.OUTSIDE + meta["under"])
             elif not self.wants(listed._replace(url=url)):
-                tally.leave("filtered out")
+                tally.leave(ledger.FILTERED)
             elif room is not None and tally.taken >= room:
-                tally.leave("over the site limit")
+                tally.leave(ledger.OVER_LIMIT)
             elif url not in taken:
                 if room is not None:
                     taken.add(url)
                 tally.taken += 1
-                request.meta = _page_meta(url, meta["input"], listed.lastmod)
+                request = self._follower.page(url, meta, PAGE_PRIORITY, follow=follow)
+                if listed.lastmod and len(listed.lastmod) < 50 and read_moment(listed.lastmod):
+                    request.meta["lastmod"] = listed.lastmod
                 yield request
 
 
@@ -208,6 +279,9 @@ class _Checks:
                 raise Skip("site_limit")
             if self._intake.reading >= 2:  # Or else its body would wait in memory.
                 raise Later(0.2)
+        is_new_link = is_linked(request) and not request.trail.chain
+        if is_new_link and not self._intake.take_page(request.meta["input"], request.url):
+            raise Skip("site_limit")
 
     def after_response(self, response: Response) -> Response | None:
         request, status = response.request, response.status_code
@@ -244,7 +318,8 @@ def _sitemap_request(url: str, meta: dict[str, Any], **options: Any) -> Request:
 
 def _inherited(response: Response) -> dict[str, Any]:
     """The meta for what a sitemap or a robots.txt leads to."""
-    meta = {k: v for k, v in response.meta.items() if k in ("input", "sites", "under")}
+    handed_on = ("input", "sites", "under", "start", "follow")
+    meta = {name: value for name, value in response.meta.items() if name in handed_on}
     if "named" not in response.meta:
         return meta
     return _widened(meta, *response.request.trail.chain, response.url)
@@ -254,16 +329,6 @@ def _widened(meta: dict[str, Any], *places: str) -> dict[str, Any]:
     return meta | {"sites": sorted({*meta.get("sites", ()), *map(site_of, places)})}
 
 
-def _page_meta(url: str, source: str, lastmod: str | None) -> dict[str, Any]:
-    """Only what stays the same from run to run, since `incremental` compares it."""
-    meta: dict[str, Any] = {"input": source}
-    if (site := site_of(url)) != site_of(source):
-        meta["sites"] = [site]
-    if lastmod and len(lastmod) < 50 and read_moment(lastmod):
-        meta["lastmod"] = lastmod
-    return meta
-
-
 def _resolved(base: str, written: str) -> str | None:
     if not (written[:8].lower().startswith(urls.WEB_SCHEMES) or _RELATIVE.match(written)):
         return None
@@ -271,30 +336,14 @@ def _resolved(base: str, written: str) -> str | None:
     return None if type(url) is urls.DeadLink else url.partition("#")[0]
 
 
-def _is_html(response: Response) -> bool:
-    if response.media_type:
-        return "html" in response.media_type
-    return bool(re.search(rb"(?i)<(?:!doctype html|html|head|body)\b", response.content[:1024]))
-
-
 def _is_section(response: Response) -> bool:
     """Whether the user named a page of a site, such as /docs/, and not a sitemap."""
     request = response.request
     asked = request.first_url
-    if asked != request.meta["input"] or _SITEMAP_ENDING.search(_path_of(asked)):
+    if asked != request.meta["input"] or _SITEMAP_ENDING.search(path_of(asked)):
         return False
     try:
         require_sitemap(response.content, len(response.content))
     except (Refused, Retry):
-        return _is_html(response) and not response.content.startswith(b"\x1f\x8b")
+        return kind_of(response) == "html" and not response.content.startswith(b"\x1f\x8b")
     return False
-
-
-def _path_of(url: str) -> str:
-    return url[len(urls.origin_of(url)) :].partition("?")[0]
-
-
-def _folder_of(path: str) -> str:
-    """/docs, /docs/ and /docs/index.html are all /docs/."""
-    folder, _, name = path.rpartition("/")
-    return f"{folder}/" if not name or re.search(r"\.[a-zA-Z]\w*$", name) else f"{path}/"

@@ -26,11 +26,12 @@ def counts(result, source):
 
 def test_each_html_page_becomes_a_row_and_nothing_is_left_behind(site, tmp_path):
     site.pages["/wall"] = article("Hadrian")
-    site.pages["/plan.pdf"] = typed(b"%PDF", "application/pdf")
-    site.pages["/sitemap.xml"] = urlset(site.url + "wall", site.url + "plan.pdf")
+    site.pages["/plan.png"] = typed(b"\x89PNG", "image/png")
+    site.pages["/sitemap.xml"] = urlset(site.url + "wall", site.url + "plan.png")
     [row] = harvest(site.url + "sitemap.xml", user_agent="corpus/1", markdown=True)
     assert list(row) == [
-        "url", "title", "keywords", "content", "word_count", "language", "date", "markdown",
+        "url", "title", "keywords", "content", "word_count", "language", "date", "author",
+        "fetched_at", "content_hash", "gone", "markdown",
     ]  # fmt: skip
     assert (row["title"], row["language"], row["date"]) == ("Hadrian", "en", "2024-05-01")
     assert "rise before dawn" in row["content"] and "Shop" not in row["content"]
@@ -103,8 +104,8 @@ def test_a_cut_sitemap_fails_but_its_whole_entries_are_harvested(site):
     assert len(site.hits_of("/s.xml")) == 4
 
 
-def test_a_site_without_a_sitemap_is_an_error(site):
-    with pytest.raises(FetchmanError, match="No sitemap could be read"):
+def test_a_site_with_neither_a_sitemap_nor_a_home_page_is_an_error(site):
+    with pytest.raises(FetchmanError, match="http_404"):
         harvest(site.url)
 
 

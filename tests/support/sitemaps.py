@@ -41,5 +41,5 @@ def article(title):
 
 def publish(site, *paths):
     """Serve an article at each path. Returns their URLs."""
-    site.pages |= {path: article(f"page {path}"[:60]) for path in paths}
+    site.pages |= {path: article(f"page {site.port}{path[-50:]}") for path in paths}
     return [site.origin + path for path in paths]
