@@ -16,6 +16,7 @@ from common import FETCHMAN2, Nginx, Timing, peer_python, timed
 from sites import build, read_corpus
 
 NAMESPACE = 'xmlns="http://www.sitemaps.org/schemas/sitemap/0.9"'
+KEEP_ALL = ["-a", "keep=copies,noindex,empty"]  # These sites repeat their pages.
 # No sleep between requests, and leave to fetch from the loopback server that this script starts.
 PEER_SETTINGS = {"SLEEP_TIME": "0", "SSRF_PROTECTION": "off"}
 # Its default gives text alone. Our rows also have a title, a date and keywords.
@@ -57,7 +58,8 @@ def speed(corpus: Path, count: int, folder: Path) -> bool:
         urls = [f"{nginx.url}site/{number}.html" for number in range(count)]
         write_sitemap(folder / "root" / "sitemap.xml", urls)
         write_sitemap(folder / "root" / "peer-sitemap.xml", urls[:once])
-        ours = timed([*FETCHMAN2, "harvest", nginx.url + "sitemap.xml", "-o", "rows.jsonl"], folder)
+        command = [*FETCHMAN2, "harvest", nginx.url + "sitemap.xml", *KEEP_ALL]
+        ours = timed([*command, "-o", "rows.jsonl"], folder)
         peers = {
             name: run_peer(nginx.url + "peer-sitemap.xml", options, folder / f"peer-{len(options)}")
             for name, options in PEER_MODES.items()
@@ -97,7 +99,7 @@ def memory(sitemaps: int, folder: Path) -> bool:
             write_sitemap(root / f"{number}.xml", urls)
         names = (f"{web.url}{number}.xml" for number in range(sitemaps))
         write_sitemap(root / "index.xml", names, "sitemapindex")
-        command = [*FETCHMAN2, "harvest", web.url + "index.xml", "-o", "rows.jsonl"]
+        command = [*FETCHMAN2, "harvest", web.url + "index.xml", *KEEP_ALL, "-o", "rows.jsonl"]
         timing = timed([*command, "--stats", "stats.json"], folder)
     stats = json.loads((folder / "stats.json").read_text())
     print(

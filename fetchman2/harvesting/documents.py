@@ -42,7 +42,7 @@ def kind_of(response: Response) -> Literal["html", "pdf", "text"] | None:
 def read_text(response: Response) -> Content:
     if len(response.text) > MAX_CHARACTERS:
         raise Refused("max_size", f"It has over {MAX_CHARACTERS:,} characters")
-    text = without_controls("\n".join(response.text.splitlines())).strip("\n").rstrip()
+    text = _clean("\n".join(response.text.splitlines())).strip("\n").rstrip()
     heading = _HEADING.match(text)
     content = _as_content(re.split(r"\n\s*\n", text), response.url)
     content.title = (heading[1] or heading[2]).strip() if heading else None
@@ -106,7 +106,7 @@ def _paragraphs(page: str) -> list[str]:
 
 
 def _clean(text: str) -> str:
-    return without_controls(text.encode(errors="ignore").decode())
+    return without_controls(re.sub(r"[\ud800-\udfff\ufffe\uffff]", "", text))
 
 
 def _as_content(paragraphs: list[str], url: str) -> Content:

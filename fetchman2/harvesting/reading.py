@@ -1,5 +1,6 @@
 """From an answer to its content, by the means that the user chose."""
 
+import re
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -55,6 +56,8 @@ class Reader:
 
 def _template_for(selector: str) -> Template:
     if selector.lstrip().startswith(("/", "(", "./")):
+        if re.search(r"/(?:text\(\)|@[\w-]+)\s*$", selector):
+            raise UsageError(f"content: {selector!r} must select elements, not text or a value.")
         try:
             return Template(selector)
         except UsageError as error:

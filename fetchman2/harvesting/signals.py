@@ -62,7 +62,7 @@ def needs_javascript(response: Response, page: Content) -> bool:
         return False
     sentences = re.split(r"(?<=[.!?。])\s+|\n", page.text)
     rest = " ".join(one for one in sentences if not _is_plea(one))
-    if _is_plea(page.text) and len(rest.split()) <= 15:
+    if _is_plea(page.text) and len(rest.split()) <= 10:
         return True
     if not response.css("script") or (page.text and not _LOADING.match(page.text)):
         return False

@@ -45,7 +45,7 @@ def test_each_html_page_becomes_a_row_and_nothing_is_left_behind(site, tmp_path)
 def test_a_bare_address_leads_to_its_sitemaps(site, way):
     pages = publish(site, "/a", "/b")
     site.default = "<html><body>Nothing here, but with status 200"
-    site.pages["/robots.txt"] = Reply("", 404)
+    site.pages["/robots.txt"] = site.pages["/shop"] = Reply("", 404)
     if "robots" in way:
         site.pages["/robots.txt"] = f"sitemap: {'' if 'relative' in way else site.origin}/m"
     if way == "feed":

@@ -3,6 +3,7 @@
 from xml.sax.saxutils import escape
 
 from support.site import Reply
+from support.traps import prose
 
 NAMESPACE = 'xmlns="http://www.sitemaps.org/schemas/sitemap/0.9"'
 
@@ -43,3 +44,17 @@ def publish(site, *paths):
     """Serve an article at each path. Returns their URLs."""
     site.pages |= {path: article(f"page {site.port}{path[-50:]}") for path in paths}
     return [site.origin + path for path in paths]
+
+
+def story(name, *hrefs, head=""):
+    """An article whose words are its own, with links in its menu."""
+    menu = "".join(f'<a href="{href}">More</a> ' for href in hrefs)
+    body = "".join(f"<p>{prose((name, n))}</p>" for n in range(3))
+    return (
+        f'<!doctype html><html lang="en"><head><title>{name}</title>{head}</head>'
+        f"<body><nav>{menu}</nav><article><h1>{name}</h1>{body}</article></body></html>"
+    )
+
+
+def paths_of(result):
+    return sorted("/" + row["url"].split("/", 3)[3] for row in result.collected)
