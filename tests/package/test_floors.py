@@ -9,7 +9,9 @@ import pytest
 from support.crawling import write_spider
 from support.databases import MongoServer, MysqlServer, PostgresServer, S3Server
 from support.outputs import read
+from support.pdfs import pdf
 from support.services import python_environment
+from support.sitemaps import typed
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 ROOT = Path(__file__).parents[2]
@@ -44,7 +46,7 @@ def crawl_to(oldest, site):
 
 
 def test_no_extra_is_left_out():
-    assert set(EXTRAS) == {*DATABASES, *DOWNLOADERS, "aws", "parquet"}
+    assert set(EXTRAS) == {*DATABASES, *DOWNLOADERS, "aws", "parquet", "pdf"}
 
 
 @pytest.mark.parametrize("extra", DATABASES)
@@ -70,3 +72,9 @@ def test_a_job_on_rq_and_redis(oldest, site, redis_url):
     oldest("submit", write_spider(), *arguments)
     oldest("worker", "--burst", "--redis", redis_url)
     assert sorted(item["n"] for item in read("items.jsonl")) == [0, 1]
+
+
+def test_pdf(oldest, site):
+    site.pages["/"] = typed(pdf(["The wall"]), "application/pdf")
+    oldest("harvest", site.url, "-o", "pages.jsonl")
+    assert [row["content"] for row in read("pages.jsonl")] == ["The wall"]
