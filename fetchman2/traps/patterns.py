@@ -67,7 +67,7 @@ class Address:
 
     @cached_property
     def numbers(self) -> list[str]:
-        return re.findall(r"[1-9]\d*|0+\b", unquote_plus(self._rest))
+        return [run.lstrip("0") or "0" for run in re.findall(r"\d+", unquote_plus(self._rest))]
 
     @cached_property
     def is_dated(self) -> bool:

@@ -97,6 +97,11 @@ def test_keep_stores_what_would_be_left_out(site):
         SitemapProcessor(site.url, keep="copys")
 
 
+def test_a_few_words_under_another_title_are_no_copy(site):
+    pages = {f"/{n}": f"<title>Plate {n % 2}</title><p>Small. Fast. Reliable." for n in range(4)}
+    assert sorted(row["title"] for row in listed(site, pages).collected) == ["Plate 0", "Plate 1"]
+
+
 def test_pages_that_differ_in_a_subclasses_field_are_no_copies(site):
     class Priced(SitemapProcessor):
         def row(self, response):
