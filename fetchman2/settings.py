@@ -20,7 +20,7 @@ def _setting(default: Any, meaning: str, least: float = 0) -> Any:
 
 @dataclass(frozen=True)
 class Settings:
-    concurrency: int = _setting(64, "Requests that one worker handles at once", 1)
+    concurrency: int = _setting(256, "Requests that one worker handles at once", 1)
     host_concurrency: int = _setting(8, "Downloads at once from one host, over all workers", 1)
     host_delay: float = _setting(0.0, "Seconds between two requests to one host, over all workers")
     obey_robots: bool = _setting(True, "Obey robots.txt and its Crawl-delay")

@@ -19,17 +19,18 @@ class Body:
     """Takes the bytes as they were sent. In memory they stay compressed until all have come.
 
     `headers` gives the answer's headers, and is not called before the first byte of the body.
+    It is None for bytes that are decoded already.
     """
 
-    __slots__ = ("_chunks", "_decoder", "_headers", "_limit", "_request", "_size")
+    __slots__ = ("_chunks", "_decoder", "_headers", "_limit", "_request", "size")
 
-    def __init__(self, request: Outgoing, headers: Callable[[], Headers]) -> None:
+    def __init__(self, request: Outgoing, headers: Callable[[], Headers] | None) -> None:
         self._request = request
         self._headers = headers
         self._chunks: list[bytes] = []
         self._decoder: Decoder | None = None
         self._limit = request.max_size or NO_LIMIT
-        self._size = 0
+        self.size = 0
 
     def expect(self, length: int | None) -> None:
         """Refuse a body by its Content-Length, before any of it is read."""
@@ -37,14 +38,15 @@ class Body:
             raise size_refusal(self._limit)
 
     def write(self, chunk: bytes) -> None:
-        is_first = not self._size
-        self._size += len(chunk)
-        if self._size > self._limit:
+        is_first = not self.size
+        self.size += len(chunk)
+        if self.size > self._limit:
+            self.discard()
             raise size_refusal(self._limit)
         if (sink := self._request.sink) is None:
             return self._chunks.append(chunk)
-        if is_first:
-            self._decoder = self._decoder_into(sink.write)
+        if is_first and self._headers:
+            self._decoder = self._decoder_into(sink.write, self._headers())
         (self._decoder or sink).write(chunk)
 
     def fill(self, response: Response) -> Response:
@@ -67,24 +69,31 @@ class Body:
             response.truncated, error.response = True, response
         return error
 
+    def discard(self) -> None:
+        """An error's traceback would keep the bytes for as long as the error lives."""
+        self._chunks.clear()
+
     def _finish(self, response: Response) -> None:
         content, pieces = b"".join(self._chunks), list[bytes]()
         self._chunks.clear()
-        if content and "content-encoding" in response.headers:
-            self._decoder = self._decoder_into(pieces.append)
+        if content and self._headers:
+            self._decoder = self._decoder_into(pieces.append, response.headers)
         if self._decoder is None:
             response.content = content
             return
         try:
             self._decoder.write(content)
             self._decoder.finish()
+        except Refused:
+            pieces.clear()
+            raise
         finally:
             response.content = b"".join(pieces)
 
-    def _decoder_into(self, keep: Callable[[bytes], object]) -> Decoder | None:
-        headers, request = self._headers(), self._request
+    def _decoder_into(self, keep: Callable[[bytes], object], headers: Headers) -> Decoder | None:
         if not (codings := codings_of(headers.get("content-encoding", ""))):
             return None
+        request = self._request
         is_gz_file = request.sink is not None and (
             str(request.save_to).lower().endswith(_GZIP_ENDINGS)
             or read_content_type(headers.get("content-type", ""))[0] in _GZIP_TYPES

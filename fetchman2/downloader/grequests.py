@@ -130,7 +130,7 @@ class RequestsDownLoader:
                     # As they come: `iter_content` would lose the last part of a broken body.
                     chunks = iter(lambda: raw.read1(CHUNK, decode_content=False), b"")
                 else:  # An adapter or an auth has had its hands on it, and it is decoded already.
-                    body, chunks = Body(request, Headers), answer.iter_content(CHUNK)
+                    body, chunks = Body(request, None), answer.iter_content(CHUNK)
                 for chunk in chunks:
                     body.write(chunk)
             except (OSError, urllib3.exceptions.HTTPError) as error:

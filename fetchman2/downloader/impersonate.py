@@ -1,5 +1,6 @@
 """A downloader whose TLS handshake, HTTP/2 settings and headers are a browser's, by curl_cffi."""
 
+import os
 import time
 from typing import Any, get_args
 
@@ -7,6 +8,7 @@ import pycurl
 from curl_cffi import BrowserTypeLiteral, Curl, CurlError, CurlOpt
 from curl_cffi.curl import CURL_WRITEFUNC_ERROR
 from curl_cffi.requests.impersonate import resolve_latest_browser_type
+from gevent.lock import BoundedSemaphore
 
 from fetchman2.downloader import libcurl
 from fetchman2.downloader.body import Body
@@ -21,6 +23,7 @@ from fetchman2.web.outgoing import Outgoing
 from fetchman2.web.response import Response
 
 MAX_THREADS = 256
+DESCRIPTORS_PER_THREAD = 12  # Its handle keeps five connections, and the crawl needs some too.
 # The engine's defaults would give the game away.
 _OUR_HEADERS = {"User-Agent": Settings.user_agent, "Accept": DEFAULT_ACCEPT}
 
@@ -30,7 +33,8 @@ class ImpersonateDownloader:
         if browser not in (known := list(get_args(BrowserTypeLiteral))):
             raise UsageError(f"Cannot impersonate {browser!r}. {did_you_mean(browser, known)}")
         self._browser = resolve_latest_browser_type(browser)  # type: ignore[no-untyped-call]
-        self._threads = Threads(MAX_THREADS)
+        most = min(MAX_THREADS, max(os.sysconf("SC_OPEN_MAX") // DESCRIPTORS_PER_THREAD, 1))
+        self._threads, self._handles = Threads(MAX_THREADS), BoundedSemaphore(most)
         self._plain = CurlDownloader()
         self._oddities = Oddities()
         self._idle: list[Curl] = []
@@ -42,6 +46,11 @@ class ImpersonateDownloader:
         if (way := self._oddities.way_for(request)) is Way.LENIENT:
             return self._plain.download_leniently(request)
         began, place = time.monotonic(), self._plain.names.place_of(request)
+        looking_up = time.monotonic() - began
+        with self._handles:  # The wait for one does not count towards the timeout.
+            return self._transfer(request, place, way, time.monotonic() - looking_up)
+
+    def _transfer(self, request: Outgoing, place: Place | None, way: Way, began: float) -> Response:
         curl = self._idle.pop() if self._idle else Curl()
         self._configure(curl, request, place, way)
         curl.setopt(CurlOpt.TIMEOUT_MS, libcurl.milliseconds_left(request, began))

@@ -57,6 +57,8 @@ class Head(list[bytes]):
 
     def final(self) -> list[bytes]:
         """A proxy's answer and interim ones (100, 103) come first, each with lines of its own."""
+        if self.count(b"\r\n") == 1 and self[-1] == b"\r\n" and b"\n" not in self:
+            return self
         for index in range(len(self) - 1, 1, -1):
             if len(self[index - 1]) <= 2 and self[index].startswith(b"HTTP/"):
                 return self[index:]

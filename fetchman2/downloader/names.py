@@ -91,7 +91,7 @@ class Names:
         raise DownloadError(f"Could not resolve host: {host} ({why})", sent=False)
 
     def _ask(self, host: str) -> tuple[str, ...] | Exception | None:
-        question = host, None, 0, socket.SOCK_STREAM
+        question = host.encode(), None, 0, socket.SOCK_STREAM
         try:
             with gevent.Timeout(PATIENCE, False):
                 try:
@@ -99,7 +99,7 @@ class Names:
                 except OSError:
                     found = self._threads.run(system_getaddrinfo, *question)
                 return tuple(dict.fromkeys(address[0] for *_, address in found))
-        except (OSError, UnicodeError) as error:
+        except OSError as error:
             return error
         finally:
             del self._asking[host]

@@ -5,9 +5,12 @@ from contextlib import closing
 from random import Random
 
 import gevent
+import pytest
 from support.odd import outcomes, raw
+from support.services import Nginx
 
 from fetchman2 import Outgoing, Request
+from fetchman2.downloader import allowance
 from fetchman2.downloader.curl import CurlDownloader
 
 
@@ -43,6 +46,31 @@ def test_a_kept_connection_that_the_server_has_closed_costs_no_retry(site):
     paths = ["a", "b", "c", "kept", "race"]
     answers = outcomes([site.url + path for path in paths], concurrency=1, retries=0)
     assert [answer.text for answer in answers] == ["ok"] * 5
+
+
+def test_large_bodies_wait_for_room_and_all_arrive(tmp_path, monkeypatch):
+    monkeypatch.setattr(allowance, "SHARED", 1_000_000)
+    content = Random(1).randbytes(3_000_000)
+    (tmp_path / "large").write_bytes(content)
+    for tls in (False, True):
+        with Nginx(tmp_path / "nginx", tmp_path, tls=tls) as server:
+            wanted = [Request(f"{server.url}large?{n}", timeout=30) for n in range(9)]
+            answers = outcomes(wanted, ca_file=getattr(server, "certificate", None), retries=0)
+        assert [answer.content == content for answer in answers] == [True] * 9
+
+
+@pytest.mark.slow
+def test_with_more_hosts_than_connections_each_is_connected_to_once(tmp_path, both_schedulers):
+    hosts = [f"127.1.{n // 250}.{n % 250 + 1}" for n in range(800)]
+    (tmp_path / "page").write_text("ok")
+    server = Nginx(tmp_path / "nginx", tmp_path, extra="add_header X-Connection $connection;")
+    settings = tmp_path / "nginx" / "nginx.conf"
+    listen = "".join(f"listen {host}:{server.port};" for host in hosts)
+    settings.write_text(settings.read_text().replace("server {", "server {" + listen))
+    with server:
+        wanted = [f"http://{host}:{server.port}/page?{n}" for host in hosts for n in range(3)]
+        answers = outcomes(wanted, concurrency=8, host_concurrency=1)
+    assert len({answer.headers["X-Connection"] for answer in answers}) <= 1.2 * len(hosts)
 
 
 def test_http2_and_gzip_share_one_connection(secure):

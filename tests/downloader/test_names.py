@@ -18,8 +18,8 @@ def system(monkeypatch):
     """Stands in for the C library's resolver, which would ask the machine's own DNS server."""
     known = {}
 
-    def getaddrinfo(host, *_):
-        if host not in known:
+    def getaddrinfo(name, *_):
+        if (host := name.decode()) not in known:
             raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
         if known[host] == FAILING:
             raise socket.gaierror(socket.EAI_AGAIN, "Temporary failure in name resolution")

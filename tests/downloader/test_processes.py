@@ -174,6 +174,23 @@ def test_past_each_limit_comes_a_named_failure_under_a_memory_cap(python, site, 
     assert python(source, site.url, downloader) == ["max_size"] * 2 + ["max_header_size"] * 2
 
 
+def test_many_endless_bodies_at_once_stay_under_a_memory_cap(python, site):
+    def endless(hit):
+        hit.connection.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+        for chunk in repeat(bytes(1 << 20)):
+            hit.connection.sendall(chunk)
+
+    site.pages["/"], site.default = "ok", endless
+    source = OUTCOMES + textwrap.dedent("""
+        import resource
+        resource.setrlimit(resource.RLIMIT_DATA, (500 << 20, 500 << 20))
+        wanted = [sys.argv[1], *(f"{sys.argv[1]}{n}" for n in range(30))]
+        _, *errors = outcomes(wanted, host_concurrency=30, max_size=30 << 20)
+        print(*(error.reason for error in errors))
+    """)
+    assert python(source, site.url) == ["max_size"] * 30
+
+
 @pytest.mark.parametrize("downloader", ["curl", "impersonate"])
 def test_crawls_in_threads_leave_no_descriptors(python, site, downloader, both_schedulers):
     source = OUTCOMES + textwrap.dedent("""
@@ -199,7 +216,7 @@ def test_crawls_in_threads_leave_no_descriptors(python, site, downloader, both_s
     assert python(source, site.url, downloader) == ["200"] * 12
 
 
-@pytest.mark.parametrize("downloader", ["curl", "requests"])
+@pytest.mark.parametrize("downloader", ["curl", "requests", "impersonate"])
 def test_sockets_do_not_leak(python, make_site, downloader):
     """More servers than descriptors, and answers that fail as well as good ones."""
     pages = {"/": "ok", "/broken": raw(b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n")}
