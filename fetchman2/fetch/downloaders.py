@@ -17,7 +17,6 @@ class Downloaders:
         """A `stand_in` takes the place of the live site, and of all but the ones that it `uses`."""
         self._processor = processor
         self._stand_in = stand_in
-        self._chosen = default
         self._default = stand_in or (self._named(default) if isinstance(default, str) else default)
         self._usual = default
         self._by_name: dict[str, Downloader] = {}
@@ -58,12 +57,7 @@ class Downloaders:
 
     def without_idle_route(self, request: Request) -> Request:
         """Only a browser has a use for the `#/route` of a URL."""
-        if "#" not in request.url or request.render:
-            return request
-        chosen = request.downloader or self._chosen
-        if isinstance(chosen, str):
-            chosen = self._processor.downloaders.get(chosen, chosen)
-        if chosen == "browser" or getattr(chosen, "renders", False):
+        if "#" not in request.url or request.render or self.renders(request):
             return request
         plain = request.with_trail(request.trail)
         plain.url = request.url.partition("#")[0]
