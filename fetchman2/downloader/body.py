@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from fetchman2.downloader.codings import BadCoding, Decoder, codings_of, size_refusal
 from fetchman2.errors import DownloadError, Refused
+from fetchman2.web.filenames import offered_extension
 from fetchman2.web.headers import Headers
 from fetchman2.web.outgoing import Outgoing
 from fetchman2.web.response import Response, read_content_type
@@ -96,6 +97,7 @@ class Body:
         request = self._request
         is_gz_file = request.sink is not None and (
             str(request.save_to).lower().endswith(_GZIP_ENDINGS)
+            or offered_extension(request.url, headers).endswith(_GZIP_ENDINGS)
             or read_content_type(headers.get("content-type", ""))[0] in _GZIP_TYPES
         )
         return Decoder(codings, keep, self._limit, is_gz_file)

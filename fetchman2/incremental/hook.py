@@ -84,7 +84,7 @@ class Incremental:
             and bool(before.content)
             and (before.arguments, before.code) == (self._crawl.run.signature, self._code)
             and before.inputs == inputs
-            and (request.save_to is None or os.path.exists(request.save_to))
+            and (request.save_to is None or os.path.exists(before.saved_as or request.save_to))
         )
         _visit.set(visit := Visit(task, request, key, inputs, before, comparable))
         return visit
@@ -230,6 +230,7 @@ class Incremental:
                 for (space, name), count in task.counts.items()
                 if space == STATS and name.startswith(FIELDS)
             },
+            saved_as=visit.response.file.path if visit.response.file else "",
         )
         state.put(PAGES, visit.key, page.to_bytes())
 

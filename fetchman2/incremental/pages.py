@@ -36,6 +36,7 @@ class Page(msgspec.Struct, array_like=True):
     filled: dict[str, int] = {}  # What its items added to the fill rates.
     probe_in_run: int = 0  # While nothing links to it, it is asked for ever less often.
     probe_interval: int = 0
+    saved_as: str = ""  # Its file, whose extension may differ from that of `save_to`.
 
     def to_bytes(self) -> bytes:
         return msgspec.msgpack.encode(self)

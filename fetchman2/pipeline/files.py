@@ -13,7 +13,7 @@ from itemadapter import ItemAdapter
 from fetchman2.errors import HttpError, RequestError, Retry, Skip, UsageError
 from fetchman2.pipeline.contract import ItemPipeline
 from fetchman2.secrets import redact
-from fetchman2.web.filenames import file_name_for
+from fetchman2.web.filenames import COMMON_EXTENSIONS, extension_of, file_name_for, with_extension
 from fetchman2.web.request import Request
 
 
@@ -37,11 +37,15 @@ class FilesPipeline(ItemPipeline):
         self._max_age = max_age
         self._options = request_options
         self._locks: WeakValueDictionary[Path, Semaphore] = WeakValueDictionary()
+        # A file's answer may give it another than its URL has. These are the ones to look for.
+        self._extensions = {"", *COMMON_EXTENSIONS}
         Request("https://example.invalid/", **request_options)  # A mistake in them shows here.
 
     def open(self) -> None:
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
+            with os.scandir(self.folder) as entries:
+                self._extensions.update(extension_of(entry.name) for entry in entries)
         except OSError as error:
             raise UsageError(f"Cannot write files to {self.folder}: {error.strerror}.") from None
 
@@ -70,16 +74,23 @@ class FilesPipeline(ItemPipeline):
             self.crawl.waiting(),
             self._locks.setdefault(path, Semaphore()),
         ):
-            # A file's time is coarser than the clock, so it can seem a little older than it is.
-            oldest = self.crawl.run.started - self._max_age - 0.01
-            if path.is_file() and path.stat().st_mtime >= oldest:
+            if copy := self._fresh_copy(path.name):
                 self.crawl.stats.inc_value("files/reused")
-                return path, path.stat().st_size, gevent.get_hub().threadpool.apply(_sha256, [path])
+                return copy, copy.stat().st_size, gevent.get_hub().threadpool.apply(_sha256, [copy])
             response = self.crawl.fetch(request.replace(save_to=str(path)))
-        if response.file is None:
-            raise HttpError(response)
+            if response.file is None:
+                raise HttpError(response)
+            self._extensions.add(extension_of(response.file.path))
         self.crawl.stats.inc_value("files/downloaded")
-        return path, response.file.size, response.file.sha256
+        return Path(response.file.path), response.file.size, response.file.sha256
+
+    def _fresh_copy(self, name: str) -> Path | None:
+        # A file's time is coarser than the clock, so it can seem a little older than it is.
+        oldest = self.crawl.run.started - self._max_age - 0.01
+        names = {with_extension(name, extension) for extension in self._extensions}
+        copies = [path for path in map(self.folder.joinpath, names) if path.is_file()]
+        newest = max(copies, key=os.path.getmtime, default=None)
+        return newest if newest and newest.stat().st_mtime >= oldest else None
 
 
 def _sha256(path: Path) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO, Self
 
 from fetchman2.errors import Halt
+from fetchman2.web.filenames import extension_for, file_name_for, with_extension
 from fetchman2.web.redirects import refreshes_to
 from fetchman2.web.response import Response, SavedFile
 
@@ -49,6 +50,11 @@ class Sink:
                 fresh.write(response.content)
                 response.content = fresh.head
                 return fresh.keep(response)
+        if self._path.name == file_name_for(response.request.first_url):  # Not the user's choice.
+            extension = extension_for(
+                response.url, response.headers, response.media_type, self.head
+            )
+            self._path = self._path.with_name(with_extension(self._path.name, extension))
         with self._halting_on_error():
             self.file.flush()
             if not self._partial.exists():

@@ -1,5 +1,6 @@
 """Files on disk: their names, their checksums, and nothing half written."""
 
+import gzip
 import hashlib
 import os
 import threading
@@ -80,6 +81,41 @@ def test_a_folder_stands_for_a_safe_name_in_it(site):
     assert [str(path) for path in Path("out").iterdir()] == [saved.path]
     with pytest.raises(UsageError, match="give a folder"):
         Request(site.url, save_to="out/../elsewhere")
+
+
+@pytest.mark.parametrize(
+    ("path", "headers", "body", "ending"),
+    [
+        ("get.php?id=7", {"Content-Disposition": 'attachment; filename="../Plan.ODT"'}, "", ".odt"),
+        ("get", {"Content-Disposition": "inline; filename*=UTF-8''%C3%A9.tar.xz"}, "", ".tar.xz"),
+        ("get.aspx", {"Content-Type": "text/csv; charset=utf-8"}, "a,b", ".csv"),
+        ("picture", {"Content-Type": "binary/octet-stream"}, b"\xff\xd8\xff\xe0", ".jpg"),
+        ("2301.00001v2", {"Content-Type": "application/pdf"}, "", ".00001v2.pdf"),
+        ("a.whl", {"Content-Type": "application/zip"}, "", ".whl"),
+        ("blob", {"Content-Type": "application/octet-stream"}, "", ""),
+        ("get.php", {"Content-Type": "x/y", "Content-Disposition": "filename=a.b/c"}, "", ".php"),
+    ],
+)
+def test_a_file_gets_the_ending_that_its_url_lacks(site, path, headers, body, ending):
+    site.default = Reply(body, headers=headers)
+    saved = Path(outcome(Request(site.url + path, save_to="out/")).file.path)
+    assert ("".join(saved.suffixes), os.listdir("out")) == (ending, [saved.name])
+    assert outcome(Request(site.url + path, save_to="chosen")).file.path == "chosen"
+
+
+def test_an_archive_that_a_script_serves_is_saved_as_it_came(site):
+    headers = {"Content-Encoding": "gzip", "Content-Disposition": "attachment; filename=a.tar.gz"}
+    site.default = Reply(packed := gzip.compress(b"\0" * 512), headers=headers)
+    saved = Path(outcome(Request(site.url + "get.php", save_to="out/")).file.path)
+    assert (saved.suffixes, saved.read_bytes()) == ([".tar", ".gz"], packed)
+
+
+def test_a_file_with_a_new_ending_is_unchanged_in_the_next_run(site):
+    site.pages |= {"/latest": redirect("/get"), "/get": b"%PDF-1.4"}
+    request = Request(site.url + "latest", save_to="out/")
+    runs = [crawl(request, incremental=True) for _ in range(2)]
+    assert [run["incremental/unchanged"] for run in runs] == [0, 1]
+    assert os.listdir("out") == [file_name_for(request.url) + ".pdf"]
 
 
 def test_a_disk_that_cannot_be_written_stops_the_crawl_resumably(site):
