@@ -11,6 +11,7 @@ from uuid import UUID
 import msgpack
 
 from fetchman2.errors import UnknownClass, UsageError
+from fetchman2.mending import Mender
 
 # The position is the stored type code: add at the end only.
 _EXTENSIONS: list[tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = [
@@ -30,7 +31,9 @@ _OBJECT = 64  # The type code of what `objects` takes apart.
 _EXACT = frozenset(kind for kind, _, _ in _EXTENSIONS)
 
 
-def _packer(fallback: Callable[[Any], Any], *, exactly: bool = False) -> Callable[[Any], bytes]:
+def _packer(
+    fallback: Callable[[Any], Any], *, exactly: bool = False, unicode_errors: str | None = None
+) -> Callable[..., bytes]:
     def simplify(value: Any) -> Any:
         if exactly and (type(value) not in _EXACT or _has_named_zone(value)):
             from fetchman2.objects import take_apart
@@ -53,12 +56,21 @@ def _packer(fallback: Callable[[Any], Any], *, exactly: bool = False) -> Callabl
         return dict(value) if isinstance(value, Mapping) else fallback(value)
 
     def packer(buffer: int) -> msgpack.Packer:
-        return msgpack.Packer(default=simplify, strict_types=True, buf_size=buffer)
+        return msgpack.Packer(
+            default=simplify, strict_types=True, buf_size=buffer, unicode_errors=unicode_errors
+        )
 
-    def pack(value: Any) -> bytes:
+    def pack(value: Any, count: Callable[[int], object] | None = None) -> bytes:
         # A packer of its own for each call: native threads pack too.
         try:
             packed: bytes = packer(4096).pack(value)
+        except UnicodeEncodeError:  # Half an emoji. To allow for it from the start would be slower.
+            packed = _packer(fallback, exactly=exactly, unicode_errors="surrogatepass")(value)
+            if fallback is _flatten:
+                mender = Mender.of_surrogates()
+                packed = pack(mender.mended(unpack(packed)))
+                if count:
+                    count(mender.replaced)
         except (TypeError, ValueError) as error:
             raise UsageError(f"Cannot store this value: {error}") from None
         except RecursionError:
@@ -99,7 +111,10 @@ pack_exactly = _packer(_refuse, exactly=True)
 """For a user's values, such as a request's meta. Items and containers keep their classes."""
 
 pack_item = _packer(_flatten)
-"""For output: item objects become dicts, and enums and paths their values."""
+"""For output: item objects become dicts, and enums and paths their values.
+
+Half an emoji is replaced, and a function given as the second argument is told how often.
+"""
 
 
 def _restore(code: int, packed: bytes) -> Any:
@@ -118,9 +133,13 @@ def _restore_if_known(code: int, packed: bytes) -> Any:
 
 
 def unpack(packed: bytes) -> Any:
-    return msgpack.unpackb(packed, ext_hook=_restore, strict_map_key=False)
+    return msgpack.unpackb(
+        packed, ext_hook=_restore, strict_map_key=False, unicode_errors="surrogatepass"
+    )
 
 
 def unpack_what_is_known(packed: bytes) -> Any:
     """A value of an unknown class stays packed, and so can be stored again as it was."""
-    return msgpack.unpackb(packed, ext_hook=_restore_if_known, strict_map_key=False)
+    return msgpack.unpackb(
+        packed, ext_hook=_restore_if_known, strict_map_key=False, unicode_errors="surrogatepass"
+    )

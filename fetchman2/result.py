@@ -17,7 +17,7 @@ _WHY_NOT_FETCHED = {
 
 
 def is_engines_stat(key: str) -> bool:
-    others = ("items", "items_dropped", "items_rejected", "fatal", "retried")
+    others = ("items", "items_dropped", "items_rejected", "characters_replaced", "fatal", "retried")
     return key in OUTCOMES + others or key.startswith(("failed/", "skipped/", "fields/"))
 
 
@@ -87,6 +87,8 @@ class Result(dict[str, Any]):
             lines.append(f"Failures: {kinds}")
         if self["items_dropped"]:
             lines.append(f"Items dropped by pipelines: {self['items_dropped']:,}")
+        if replaced := self["characters_replaced"]:
+            lines.append(f"Characters that an output cannot hold, replaced: {replaced:,}")
         if self.finished and not self["items"]:
             lines.append(f"No item came out: {self.why_no_items()}")
         return "\n".join(lines + self.notes + self.problems)

@@ -9,7 +9,7 @@ from typing import Any, Self, get_args
 from fetchman2.errors import UsageError, did_you_mean
 
 PREFIX = "FETCHMAN2_"
-_BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
+BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
     ("false", "no", "off", "0"), False
 )
 
@@ -97,7 +97,7 @@ def _checked(name: str, value: Any, where: str) -> Any:
     try:
         if kind is str and not isinstance(value, str | os.PathLike):
             raise ValueError
-        typed = _BOOLEANS[text.lower()] if kind is bool else kind(text)
+        typed = BOOLEANS[text.lower()] if kind is bool else kind(text)
     except (KeyError, ValueError):
         raise UsageError(
             f"The setting {name}{where} takes {_EXPECTED[kind]}, not {value!r}."

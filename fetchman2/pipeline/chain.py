@@ -24,6 +24,7 @@ class Chain:
         self._steps = list(steps)
         self._outputs = list(outputs)
         self._unflushed = False
+        self._replaced: list[int] = []  # Characters, of the items that were just packed.
 
     def run(self, item: Any, key: ItemKey, batch: Batch, is_claimed: Callable[[str], bool]) -> Any:
         """Returns the item as it came out, or None if it was dropped."""
@@ -49,6 +50,8 @@ class Chain:
         elif self._outputs:
             records.append(self._record(key, item, self._outputs))
         batch.counts[STATS, "items"] += 1
+        while self._replaced:
+            batch.counts[STATS, "characters_replaced"] += self._replaced.pop()
         if unique is None:
             batch.items += records
         else:
@@ -76,7 +79,7 @@ class Chain:
         if type(item) is not dict:
             _require_item(item)
         only = None if len(stores) == len(self.stores) else list(map(self.stores.index, stores))
-        return pack_item([f"{key[1]}:{key[2]}", only, item])
+        return pack_item([f"{key[1]}:{key[2]}", only, item], self._replaced.append)
 
     def _named(self, names: list[str]) -> list[tuple[str, Any]]:
         known = [name for name, _ in self._steps]

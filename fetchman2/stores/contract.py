@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 
 class Record(NamedTuple):
@@ -26,6 +26,8 @@ class Store:
     name = ""  # Says which output this is, the same in every worker, and holds no password.
     blocking = False  # True if its calls block: they then run in a thread of their own.
     interval = 0.1  # Seconds that items may wait for their batch to fill.
+    # Where it cannot hold a NUL character. There it gets U+FFFD in its place.
+    refuses_nul: Literal["nowhere", "in names", "anywhere"] = "nowhere"
 
     def open(self) -> None:
         """Fail now, before any page is fetched, if writing cannot work. Change nothing yet."""

@@ -12,12 +12,14 @@ from gevent.lock import Semaphore
 from gevent.threadpool import ThreadPool
 
 from fetchman2.errors import FetchmanError, StoreError, StoreUnavailable
+from fetchman2.mending import Mender
 from fetchman2.packing import unpack
 from fetchman2.scheduler.contract import STATS, Batch, Delivery, Scheduler
 from fetchman2.scheduler.failures import reject
 from fetchman2.secrets import redact
 from fetchman2.sharing import closed_by_last_user
 from fetchman2.stores.contract import Record, Store
+from fetchman2.stores.formats import to_json
 from fetchman2.stores.journal import in_thread
 
 log = logging.getLogger("fetchman2")
@@ -92,6 +94,8 @@ class Exporter:
         ]
         if not records:
             return delivery.checkpoint
+        if self.store.refuses_nul != "nowhere":
+            records = _without_nuls(records, self.store, batch)
         written = self.call(self.store.write, records, delivery.checkpoint)
         for record, reason in written.rejected:
             log.error("%s refused an item: %s", self.store.name, reason)
@@ -124,6 +128,25 @@ class Exporter:
             )
             self.call(self.store.open)
             yield
+
+
+def _without_nuls(records: list[Record], store: Store, batch: Batch) -> list[Record]:
+    mender = Mender.of_nuls(in_values=store.refuses_nul == "anywhere")
+    mended = [
+        Record(record.key, mender.mended(record.item)) if _may_hold_nul(record.item) else record
+        for record in records
+    ]
+    if mender.replaced:
+        batch.counts[STATS, "characters_replaced"] += mender.replaced
+    return mended
+
+
+def _may_hold_nul(item: dict[str, Any]) -> bool:
+    """Much quicker than a walk through the item."""
+    try:
+        return b"\\u0000" in to_json(item)
+    except (TypeError, ValueError, RecursionError):
+        return True
 
 
 def _is_finished(scheduler: Scheduler) -> bool:

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import os
 import re
 import sys
 from collections.abc import Iterator
@@ -19,7 +20,9 @@ from fetchman2.stores.refusals import convert_each
 
 to_json = msgspec.json.encode
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")  # noqa: RUF001 - Spreadsheets take these too.
-_NUMBER = re.compile(r"[+-]?[0-9]+([.,][0-9]+)*")
+# Signs alone, or one amount: there is nothing to work out, and nothing to call.
+_AMOUNT = r"[$€£¥]?[.,]?[0-9]+(?:[.,][0-9]+)*(?:[eE][+-]?[0-9]+)?(?:[ \xa0]?[%$€£¥])?"
+_HARMLESS = re.compile(rf"[-+ ]+|[=@]| *[+-] ?{_AMOUNT} *")
 
 
 class JsonLinesStore(JournalStore):
@@ -67,23 +70,29 @@ class JsonStore(RenderedStore):
 class CsvStore(RenderedStore):
     """Its columns are all the fields of all items, in the order of their first appearance."""
 
+    def __init__(self, path: str | os.PathLike[str], *, guard: bool = True) -> None:
+        """Without `guard`, text that a spreadsheet would run is written as it is."""
+        super().__init__(path)
+        self._guard = guard
+
+    def _cell(self, value: Any) -> Any:
+        if value is None or isinstance(value, int | float | Decimal):
+            return value
+        if not isinstance(value, str):
+            simple = msgspec.to_builtins(value)
+            value = simple if isinstance(simple, str) else to_json(simple).decode()
+        is_formula = self._guard and _FORMULA.match(value) and not _HARMLESS.fullmatch(value)
+        # The apostrophe tells a spreadsheet that this is text, not a formula to run.
+        return f"'{value}" if is_formula else value
+
     def render(self, items: Items, output: IO[bytes]) -> None:
         columns = list({field: None for item in items() for field in item})
+        cell = self._cell
         with self._text(output) as text:
             writer = csv.writer(text)
             if columns:
-                writer.writerow(map(_cell, columns))
-            writer.writerows([_cell(item.get(field)) for field in columns] for item in items())
-
-
-def _cell(value: Any) -> Any:
-    if value is None or isinstance(value, int | float | Decimal):
-        return value
-    if not isinstance(value, str):
-        simple = msgspec.to_builtins(value)
-        value = simple if isinstance(simple, str) else to_json(simple).decode()
-    # The apostrophe tells a spreadsheet that this is text, not a formula to run.
-    return f"'{value}" if _FORMULA.match(value) and not _NUMBER.fullmatch(value) else value
+                writer.writerow(map(cell, columns))
+            writer.writerows([cell(item.get(field)) for field in columns] for item in items())
 
 
 class StdoutStore(Store):

@@ -32,6 +32,7 @@ _AS_THEY_ARE = {str, float, bool, bytes, type(None)}
 
 class MongoStore(DatabaseStore):
     _collection: Collection[Any] | None = None
+    refuses_nul = "in names"
     _is_indexed = _has_warned = False
 
     def open(self) -> None:

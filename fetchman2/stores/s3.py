@@ -20,7 +20,7 @@ from fetchman2.stores.contract import Record, Store, Written
 from fetchman2.stores.database import sockets_block
 from fetchman2.stores.journal import JournalStore, in_thread, name_aside, read_spool, spooled
 from fetchman2.stores.refusals import convert_each
-from fetchman2.stores.targets import file_store_for
+from fetchman2.stores.targets import file_store_for, split_options
 
 log = logging.getLogger("fetchman2")
 MADE_FROM = "fetchman2-spool"  # The file's metadata: "<run>/<number of items>".
@@ -43,7 +43,7 @@ class S3Store(Store):
 
     def __init__(self, url: str) -> None:
         self.name = url
-        self._bucket, _, self._key = url.partition("://")[2].partition("/")
+        self._bucket, _, self._key = split_options(url)[0].partition("://")[2].partition("/")
         if "@" in self._bucket:
             raise UsageError("An s3:// URL takes no credentials: set AWS_ACCESS_KEY_ID and so on.")
         self._format = cast(JournalStore, file_store_for(url))

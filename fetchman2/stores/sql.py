@@ -36,6 +36,7 @@ class SqlStore(DatabaseStore):
                 "postgresql://user:password@host:5432/database"
             ) from None
         self.blocking |= self._dialect is DIALECTS["sqlite"]
+        self.refuses_nul = "anywhere" if self._dialect is DIALECTS["postgresql"] else "in names"
         self._engine: sa.Engine | None = None
         self._table: Table | None = None
         self._certain = b""  # The checkpoint up to which, and no further, the table was written.

@@ -1,17 +1,20 @@
 """From `-o TARGET` to a store."""
 
 import os
+import re
 from collections.abc import Sequence
 
 from fetchman2.catalog import DATABASE_OF_SCHEME, FILE_OF_ENDING, PARTS, load
 from fetchman2.errors import UsageError
 from fetchman2.secrets import redact
+from fetchman2.settings import BOOLEANS
 from fetchman2.stores.contract import Store
-from fetchman2.stores.formats import StdoutStore
+from fetchman2.stores.formats import CsvStore, StdoutStore
 
 Target = Store | str | os.PathLike[str]
 
 SQLITE_ENDINGS = (".db", ".sqlite", ".sqlite3")
+_CSV_OPTIONS = re.compile(r"(?i)\.csv(?:\.gz)?\?([^/.]*)$")
 
 
 def store_for(target: Target, *, table: str = "items", key: Sequence[str] = ()) -> Store:
@@ -36,7 +39,18 @@ def store_for(target: Target, *, table: str = "items", key: Sequence[str] = ()) 
     return store
 
 
-def file_store_for(name: str) -> Store:
+def split_options(target: str) -> tuple[str, str]:
+    """A file's name, and what follows its `?`. Only CSV has options."""
+    found = _CSV_OPTIONS.search(target)
+    return (target[: found.start(1) - 1], found[1]) if found else (target, "")
+
+
+def file_store_for(target: str) -> Store:
+    name, options = split_options(target)
+    if options:
+        if (guard := BOOLEANS.get(options.lower().partition("guard=")[2])) is None:
+            raise UsageError(f"A CSV output takes ?guard=false, not ?{options}.")
+        return CsvStore(name, guard=guard)
     for ending, path in FILE_OF_ENDING.items():
         if name.lower().endswith(ending):
             store: Store = load(path)(name)

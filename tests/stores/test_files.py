@@ -134,10 +134,26 @@ def test_an_item_that_cannot_be_written_does_not_sink_its_batch(name):
     assert values(name) == ["a", "b"]
 
 
-@pytest.mark.parametrize("text", ["=1+1", "+cmd", "-2+3", "@SUM(A1)", " =1", "\t=1", "\r1", "＝1"])
+@pytest.mark.parametrize(
+    "text",
+    ["=1+1", "+cmd", "-2+3", "@SUM(A1)", " =1", "\t=1", "\r1", "＝1", "-A1", "-1%+A1", "--cmd"],
+)
 def test_a_formula_stays_text_in_csv(text):
     write("items.csv", [{text: text}])
     assert read("items.csv") == [{f"'{text}": f"'{text}"}]
+
+
+@pytest.mark.parametrize("text", ["-", "--", "+", "-20%", "+1.5 %", "-$1,200.50", "-.5", "-1e-3"])
+def test_what_cannot_be_a_formula_is_spared(text):
+    write("items.csv", [{"v": text}])
+    assert values("items.csv") == [text]
+
+
+def test_the_guard_can_be_turned_off():
+    write("items.csv.gz?guard=False", [{"=a": "@b"}])
+    assert read("items.csv.gz") == [{"=a": "@b"}]
+    with pytest.raises(UsageError, match=r"takes \?guard=false"):
+        store_for("items.csv?gard=false")
 
 
 def test_csv_cells():
