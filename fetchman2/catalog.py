@@ -42,6 +42,8 @@ PARTS = {
     "health": "fetchman2.health.monitor:Monitor",
     "resuming": "fetchman2.lifecycle.resuming:Resuming",
     "ending": "fetchman2.lifecycle.ending:Ending",
+    "verbose": "fetchman2.lifecycle.verbose:Verbose",
+    "cache": "fetchman2.archive.cache:Cache",
     "record": "fetchman2.archive.record:Recorder",
     "replay": "fetchman2.archive.replay:ReplayDownloader",
     "replay_report": "fetchman2.archive.replay:LackReport",

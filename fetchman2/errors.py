@@ -48,6 +48,10 @@ class Halt(FetchmanError):
     pass
 
 
+class Mistake(UsageError, Halt):
+    """One that would spoil the whole crawl, so even from a callback it stops it, with exit 2."""
+
+
 class RequestError(FetchmanError):
     response: Any = None  # The Response, if any came.
 

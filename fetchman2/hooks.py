@@ -32,6 +32,7 @@ class Hooks:
         self.after_task = _methods("after_task", *others)
         self.last_requests = _methods("last_requests", *others)
         self.review = _methods("review", *others)
+        self.cached_answer = [f.cached_answer for f in features if hasattr(f, "cached_answer")]
         self.close = _methods("close", *others)
 
 

@@ -7,7 +7,7 @@ OUTCOMES = (
     "done", "redirected", "duplicate", "out_of_scope", "robots", "too_deep", "bad_link",
     "url_too_long", "failed", "waiting",
 )  # fmt: skip
-_WHY_NOT_FETCHED = {
+WHY_NOT_FETCHED = {
     "out_of_scope": "outside allowed_domains",
     "robots": "disallowed by robots.txt",
     "too_deep": "beyond max_depth",
@@ -65,7 +65,7 @@ class Result(dict[str, Any]):
         reasons += [f"{n:,} skipped ({reason})" for reason, n in self.under("skipped/").items()]
         reasons += [
             f"{self[reason]:,} {why}, such as {self.examples.get(reason, '?')}"
-            for reason, why in _WHY_NOT_FETCHED.items()
+            for reason, why in WHY_NOT_FETCHED.items()
             if self[reason]
         ]
         return "; ".join(reasons or ["no page was fetched"]) + "."

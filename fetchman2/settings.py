@@ -47,6 +47,7 @@ class Settings:
     browser_path: str | None = _setting(None, "The Chromium to render with, if not on PATH")
     record: str | None = _setting(None, "Record every answer as WARC in this folder")
     replay: str | None = _setting(None, "Take every answer from this WARC file or folder")
+    cache: str | None = _setting(None, "Answer from this folder's WARC; fetch and record the rest")
     incremental: bool = _setting(False, "Yield items only from pages that are new or changed")
     common_crawl: bool = _setting(False, "Take pages from Common Crawl, not from the live site")
     cc_crawls: str = _setting("3", "For common_crawl: how many of the newest crawls, or their ids")
@@ -77,18 +78,35 @@ class Settings:
         if values.get("replay"):
             values["retry_delay"] = 0.0  # Waiting cannot change a recorded answer.
         settings = cls(**values)
+        if settings.cache and (settings.record or settings.replay):
+            raise UsageError("cache both records and replays: give it without record and replay.")
         if settings.ca_file and not os.path.isfile(settings.ca_file):
             raise UsageError(f"ca_file: there is no file {settings.ca_file!r}.")
         return settings
 
 
 _FIELDS = {setting.name: setting for setting in fields(Settings)}
+_FOR_SCRAPYS = {
+    "download_delay": "host_delay",
+    "concurrent_requests": "concurrency",
+    "concurrent_requests_per_domain": "host_concurrency",
+    "robotstxt_obey": "obey_robots",
+    "download_timeout": "timeout",
+    "download_maxsize": "max_size",
+    "retry_times": "retries",
+    "depth_limit": "max_depth",
+    "closespider_pagecount": "max_pages",
+    "closespider_itemcount": "max_items",
+    "httpcache_enabled": "cache",
+    "jobdir": "state_dir",
+}
 _EXPECTED = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 
 def _checked(name: str, value: Any, where: str) -> Any:
     if name not in _FIELDS:
-        raise UsageError(f"Unknown setting {name!r}{where}. {did_you_mean(name, list(_FIELDS))}")
+        hint = did_you_mean(_FOR_SCRAPYS.get(name, name), list(_FIELDS))
+        raise UsageError(f"Unknown setting {name!r}{where}. {hint}")
     setting = _FIELDS[name]
     kind, *optional = get_args(setting.type) or (setting.type,)
     text = str(value).strip()

@@ -140,7 +140,8 @@ def replay(processor: BaseProcessor, recording: str | os.PathLike[str], **settin
     """The whole crawl, with its pipelines and health gate. Raises if `run` would exit with 1."""
     collect = _Collect()
     with tempfile.TemporaryDirectory() as state_dir:
-        apart = {"state_dir": state_dir, "redis": None, "record": None, "replay": recording}
+        apart = {"state_dir": state_dir, "redis": None, "replay": recording}
+        apart |= dict.fromkeys(("record", "cache"))
         result = SpiderCore(processor, hooks=[collect], overrides=settings | apart).start()
     if result.exit_code:
         raise FetchmanError(result.summary())

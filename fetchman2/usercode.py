@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_loader
 from pathlib import Path
-from types import ModuleType
+from types import FrameType, ModuleType
 
 from fetchman2.errors import UsageError
 from fetchman2.secrets import showable
@@ -60,6 +60,12 @@ def _home_of(value: object) -> ModuleType | None:
 def _source_file(module: ModuleType | None) -> str:
     file = str(vars(module).get("__file__")) if module else ""
     return file if file.endswith(".py") and Path(file).is_file() else ""
+
+
+def is_in_debugger(frame: FrameType | None) -> bool:
+    """pdb and its kin prompt from within bdb. PyCharm and VS Code stop threads through pydevd."""
+    modules = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(frame))
+    return "pydevd" in sys.modules or (frame is not None and "bdb" in modules)
 
 
 def short_traceback(error: BaseException) -> str:

@@ -24,6 +24,7 @@ from fetchman2.archive import recording, scrub
 from fetchman2.archive.recording import UNFINISHED, VARIANT_FIELD, Answer
 from fetchman2.errors import Halt, UsageError
 from fetchman2.extension import Crawl
+from fetchman2.result import Result
 from fetchman2.web import urls
 from fetchman2.web.headers import wire_form
 from fetchman2.web.outgoing import Outgoing
@@ -36,12 +37,12 @@ _REASONS = {status.value: status.phrase for status in HTTPStatus}
 
 class Recorder:
     def __init__(self, folder: str, max_file_size: int = MAX_FILE_SIZE) -> None:
-        self._folder = Path(folder).absolute()
+        self.folder = Path(folder).absolute()
         self._max_file_size = max_file_size
         self._file: FileIO | None = None
         self._size = 0
         try:
-            self._folder.mkdir(parents=True, exist_ok=True)
+            self.folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise UsageError(f"Cannot record in the folder {folder!r}: {error.strerror}.") from None
 
@@ -49,7 +50,7 @@ class Recorder:
         self._spider_id = crawl.spider_id
         self._finish_abandoned()
 
-    def review(self, *_: object) -> None:
+    def review(self, crawl: Crawl, result: Result) -> None:
         self._finish_abandoned()
 
     def after_download(self, request: Outgoing, response: Response) -> None:
@@ -70,7 +71,7 @@ class Recorder:
             if self._size >= self._max_file_size:
                 self.close()
         except OSError as error:
-            raise Halt(f"Cannot record in {self._folder}: {error.strerror}.") from None
+            raise Halt(f"Cannot record in {self.folder}: {error.strerror}.") from None
 
     def _append(self, record: Iterator[bytes]) -> None:
         """Unbuffered, so that a page is in the file before its commit can say that it is done."""
@@ -88,7 +89,7 @@ class Recorder:
 
     def _begin_file(self) -> None:
         name = f"{self._spider_id}-{datetime.now(UTC):%Y%m%d%H%M%S}-{os.urandom(4).hex()}.warc.gz"
-        self._path = self._folder / name.replace(":", "_")
+        self._path = self.folder / name.replace(":", "_")
         self._file = file = FileIO(f"{self._path}{UNFINISHED}", "x")
         fcntl.flock(file, fcntl.LOCK_EX)  # It tells others that the writer lives.
         self._size, self._answers = 0, list[Answer]()
@@ -106,7 +107,7 @@ class Recorder:
 
     def _finish_abandoned(self) -> None:
         """Cut a killed worker's file back to its last whole answer, and give it its name."""
-        for path in self._folder.glob(f"*.warc.gz{UNFINISHED}"):
+        for path in self.folder.glob(f"*.warc.gz{UNFINISHED}"):
             with suppress(BlockingIOError, FileNotFoundError), path.open("r+b") as file:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 if path.stat().st_size:  # An empty one may be about to be locked.

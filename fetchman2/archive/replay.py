@@ -30,19 +30,25 @@ _SUFFIXES = (".warc", ".warc.gz", ".arc", ".arc.gz")
 class Recording:
     """Of several answers to one request, it gives the latest. A 304 is no answer."""
 
-    def __init__(self, path: str | os.PathLike[str], max_size: int = Settings.max_size) -> None:
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        max_size: int = Settings.max_size,
+        *,
+        may_be_empty: bool = False,
+    ) -> None:
         self._max_size = max_size
         self._open_files: dict[Path, IO[bytes]] = {}
         self._answers: dict[bytes, tuple[Path, Answer]] = {}
         self._payloads: dict[str, tuple[Path, Answer]] = {}  # By digest.
         self._revisits: dict[tuple[Path, int], str] = {}  # The digests that they refer to.
-        for file in _archives(Path(path)):
+        for file in _archives(Path(path), may_be_empty):
             indexed = recording.read_index(file)
             for answer in self._read_through(file) if indexed is None else indexed:
                 known = self._answers.get(answer.key)
                 if known is None or answer.date >= known[1].date:
                     self._answers[answer.key] = file, answer
-        if not self._answers:
+        if not (self._answers or may_be_empty):
             raise UsageError(f"Cannot replay {str(path)!r}: it holds no HTTP answer.")
 
     def _read_through(self, path: Path) -> Iterator[Answer]:
@@ -92,13 +98,13 @@ def is_recording(path: Path) -> bool:
     return path.is_dir() or path.name.lower().removesuffix(UNFINISHED).endswith(_SUFFIXES)
 
 
-def _archives(path: Path) -> list[Path]:
+def _archives(path: Path, may_be_empty: bool) -> list[Path]:
     if path.is_file():
         return [path.absolute()]
     if not path.is_dir():
         raise UsageError(f"Cannot replay {str(path)!r}: there is no such file or folder.")
     files = sorted(f.absolute() for f in path.rglob("[!.]*") if f.is_file() and is_recording(f))
-    if not files:
+    if not (files or may_be_empty):
         raise UsageError(f"Cannot replay {str(path)!r}: it holds no .warc or .warc.gz file.")
     return files
 

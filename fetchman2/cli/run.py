@@ -42,6 +42,7 @@ class RunOptions:
     stats: Path | None = None
     json_logs: bool = False
     quiet: bool = False
+    verbose: bool = False
 
 
 def pairs(_context: click.Context, option: click.Parameter, texts: Sequence[str]) -> dict[str, str]:
@@ -56,6 +57,9 @@ _SETTING_OPTIONS = {
     "redis": click.option("--redis", metavar="URL", help="Keep the queue in Redis."),
     "record": click.option("--record", metavar="DIR", help="Record every answer as WARC."),
     "replay": click.option("--replay", metavar="PATH", help="Crawl a recording, offline."),
+    "cache": click.option(
+        "--cache", metavar="DIR", help="Replay what DIR has; fetch and record the rest."
+    ),
     "incremental": click.option(
         "--incremental", is_flag=True, help="Yield items only from new and changed pages."
     ),
@@ -65,7 +69,8 @@ _SETTING_OPTIONS = {
 }
 _OPTIONS = [
     click.option("-o", "--output", multiple=True, metavar="TARGET",
-                 help="A file, - for stdout, or a database or S3 URL. Repeatable."),
+                 help="A file, - for stdout, or a database or S3 URL. It may hold "
+                      "{spider}, {run} and {kind}. Repeatable."),
     click.option("-a", "--arg", "arguments", multiple=True, callback=pairs, metavar="NAME=VALUE",
                  help="An argument for the processor. Repeatable."),
     click.option("-s", "--set", "settings", multiple=True, callback=pairs, metavar="NAME=VALUE",
@@ -80,6 +85,8 @@ _OPTIONS = [
                  help="Write the closing stats to this JSON file."),
     click.option("--json-logs", is_flag=True, help="Log one JSON object a line."),
     click.option("-q", "--quiet", is_flag=True, help="Log only warnings and errors."),
+    click.option("-v", "--verbose", is_flag=True,
+                 help="Log each fetch, redirect, retry, failure and drop, with its reason."),
 ]  # fmt: skip
 
 
@@ -114,7 +121,7 @@ def execute(
 
     In a process that `--workers` or `submit` started, this does not return.
     """
-    set_up_logging(as_json=options.json_logs, quiet=options.quiet)
+    set_up_logging(as_json=options.json_logs, quiet=options.quiet, verbose=options.verbose)
     core, arguments = build(processor, options), {**options.arguments, **(identity or {})}
     _tune_process()
     choice = RunChoice(options.run_id, options.join, options.restart, arguments=arguments)

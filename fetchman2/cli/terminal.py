@@ -29,12 +29,13 @@ class _JsonFormatter(logging.Formatter):
         return json.dumps(entry | getattr(record, "fields", {}), default=str)
 
 
-def set_up_logging(*, as_json: bool = False, quiet: bool = False) -> None:
+def set_up_logging(*, as_json: bool = False, quiet: bool = False, verbose: bool = False) -> None:
     handler = logging.StreamHandler()
     plain = logging.Formatter((_ERASE_LINE if sys.stderr.isatty() else "") + "%(message)s")
     handler.setFormatter(_JsonFormatter() if as_json else plain)
     logging.basicConfig(handlers=[handler], force=True)
-    logging.getLogger("fetchman2").setLevel(logging.WARNING if quiet else logging.INFO)
+    level = logging.DEBUG if verbose else logging.WARNING if quiet else logging.INFO
+    logging.getLogger("fetchman2").setLevel(level)
 
 
 @contextmanager

@@ -231,6 +231,10 @@ class Fetcher:
         keeps_cookies: bool = True,
     ) -> Response:
         """`crawl_delay` is None for robots.txt itself, whose answer does not set the pace."""
+        for cached_answer in self._hooks.cached_answer:
+            if (cached := cached_answer(outgoing)) is not None:
+                permit.give_back()
+                return cached  # type: ignore[no-any-return]
         proxy = self._proxies and self._proxies.assign(outgoing, permit)
         downloader, stalled = self._downloaders.for_request(outgoing), self._stalled()
         outcome: Response | RequestError | None = None

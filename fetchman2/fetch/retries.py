@@ -3,6 +3,7 @@
 from fetchman2.errors import DownloadError, FetchmanError, HttpError, Refused, RequestError, Retry
 from fetchman2.fetch.pacing import RETRY_STATUSES, backoff, retry_after
 from fetchman2.settings import Settings
+from fetchman2.tracing import trace
 from fetchman2.web.request import Request
 
 MAX_FREE_ATTEMPTS = 10
@@ -32,11 +33,21 @@ def next_attempt(request: Request, error: FetchmanError, settings: Settings) -> 
     is_free = asked_to_wait or (isinstance(error, Retry) and error.free)
     if is_free and trail.free_attempts < MAX_FREE_ATTEMPTS:
         request.trail = trail._replace(free_attempts=trail.free_attempts + 1)
+        trace("Retrying %r: %s", request, error)
         return 0.0
     if trail.attempts >= settings.retries:
         return None
     request.trail = trail._replace(attempts=trail.attempts + 1)
-    return backoff(trail.attempts, settings)
+    delay = backoff(trail.attempts, settings)
+    trace(
+        "Retrying %r in %.1f s (%d of %d): %s",
+        request,
+        delay,
+        trail.attempts + 1,
+        settings.retries,
+        error,
+    )
+    return delay
 
 
 def judge_failure(request: Request, error: RequestError | Retry) -> tuple[str, str, bool]:

@@ -1,6 +1,7 @@
 """Takes one item through the pipelines, in order, and into the commit."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from fetchman2.errors import DropItem, UsageError, did_you_mean
@@ -9,6 +10,7 @@ from fetchman2.pipeline.contract import ItemKey, Passage, current_passage, pipeI
 from fetchman2.scheduler.contract import STATS, Batch
 from fetchman2.scheduler.failures import reject
 from fetchman2.stores.contract import Store
+from fetchman2.stores.named import kinds_space
 
 
 class Chain:
@@ -23,10 +25,18 @@ class Chain:
             raise UsageError("The same output is named twice.")
         self._steps = list(steps)
         self._outputs = list(outputs)
+        self._by_kind = [store for store in self.stores if getattr(store, "by_kind", False)]
         self._unflushed = False
         self._replaced: list[int] = []  # Characters, of the items that were just packed.
 
-    def run(self, item: Any, key: ItemKey, batch: Batch, is_claimed: Callable[[str], bool]) -> Any:
+    def run(
+        self,
+        item: Any,
+        key: ItemKey,
+        batch: Batch,
+        is_claimed: Callable[[str], bool],
+        callback: str,
+    ) -> Any:
         """Returns the item as it came out, or None if it was dropped."""
         steps = self._steps
         if type(item) is pipeItem:
@@ -34,13 +44,14 @@ class Chain:
         elif type(item) is not dict:
             _require_item(item)
         records: list[bytes] = []
+        record = partial(self._record_by_kind, batch, callback) if self._by_kind else self._record
         unique = None
         if steps:
             passage = Passage(key, is_claimed)
             current_passage.set(passage)
             self._unflushed = True
             try:
-                item = self._through(steps, item, key, records)
+                item = self._through(steps, item, key, records, record)
             except DropItem as drop:
                 batch.items += records  # Stores ahead of the step that dropped it do get it.
                 reject(batch, str(key), item, str(drop) or "dropped")
@@ -48,7 +59,7 @@ class Chain:
                 return None
             unique = passage.unique
         elif self._outputs:
-            records.append(self._record(key, item, self._outputs))
+            record(key, item, self._outputs, records)
         batch.counts[STATS, "items"] += 1
         while self._replaced:
             batch.counts[STATS, "characters_replaced"] += self._replaced.pop()
@@ -59,7 +70,12 @@ class Chain:
         return item
 
     def _through(
-        self, steps: list[tuple[str, Any]], item: Any, key: ItemKey, records: list[bytes]
+        self,
+        steps: list[tuple[str, Any]],
+        item: Any,
+        key: ItemKey,
+        records: list[bytes],
+        record: Callable[..., None],
     ) -> Any:
         stores: list[Store] = []  # Neighbours see the same item, so they share a record.
         for _, step in steps:
@@ -67,19 +83,38 @@ class Chain:
                 stores.append(step)
                 continue
             if stores:
-                records.append(self._record(key, item, stores))
+                record(key, item, stores, records)
                 stores = []
             if (replacement := step.process_item(item)) is not None:
                 item = replacement
         if stores := stores + self._outputs:
-            records.append(self._record(key, item, stores))
+            record(key, item, stores, records)
         return item
 
-    def _record(self, key: ItemKey, item: Any, stores: list[Store]) -> bytes:
+    def _record(self, key: ItemKey, item: Any, stores: list[Store], records: list[bytes]) -> None:
         if type(item) is not dict:
             _require_item(item)
         only = None if len(stores) == len(self.stores) else list(map(self.stores.index, stores))
-        return pack_item([f"{key[1]}:{key[2]}", only, item], self._replaced.append)
+        records.append(pack_item([f"{key[1]}:{key[2]}", only, item], self._replaced.append))
+
+    def _record_by_kind(
+        self,
+        batch: Batch,
+        callback: str,
+        key: ItemKey,
+        item: Any,
+        stores: list[Store],
+        records: list[bytes],
+    ) -> None:
+        _require_item(item)
+        # In lower case, since neither a table's name nor every disk tells Book from book.
+        kind = (callback if type(item) is dict else type(item).__name__).lower()
+        if plain := [store for store in stores if store not in self._by_kind]:
+            self._record(key, item, plain, records)
+        if named := [store for store in stores if store in self._by_kind]:
+            self._record(key, {kind: item}, named, records)
+            for store in named:
+                batch.counts[kinds_space(self.stores.index(store)), kind] += 1
 
     def _named(self, names: list[str]) -> list[tuple[str, Any]]:
         known = [name for name, _ in self._steps]

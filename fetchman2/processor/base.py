@@ -6,6 +6,7 @@ from logging import Logger
 from typing import Any, Protocol, Self, overload
 
 from fetchman2.errors import UsageError
+from fetchman2.processor.habits import Habits
 from fetchman2.processor.logs import logger_for
 from fetchman2.processor.rules import Rule, apply_rules
 from fetchman2.processor.state import ProcessorState
@@ -66,6 +67,7 @@ class BaseProcessor:
     hooks: Sequence[Any] = ()
     settings: Mapping[str, Any] = {}
     handle_statuses: Collection[int] = ()
+    idempotent: bool = False  # Its POSTs only read, so they may be repeated.
     headers: Any = {}  # Read at each send, so a refreshed token reaches queued requests.
     auth: tuple[str, str] | None = None
     credential_origins: Collection[str] = ()  # Beside the origins of the start requests.
@@ -88,6 +90,8 @@ class BaseProcessor:
 
     def process(self, response: Response) -> Any:
         """The default callback. It applies `rules`."""
+        if not self.rules and type(self).process is BaseProcessor.process:
+            self._habits.check_default_callback()
         return self.follow_rules(response)
 
     def run_finished(self, result: Result) -> None:
@@ -115,7 +119,13 @@ class BaseProcessor:
 
     def fetch(self, request: Request | str) -> Response:
         """Download here and now, politely, with retries and redirects. Any status is returned."""
-        return self._running().fetch(Request(request) if isinstance(request, str) else request)
+        own = Request(request) if isinstance(request, str) else request.with_trail(request.trail)
+        adopt(self, own)
+        return self._running().fetch(own)
+
+    @cached_property
+    def _habits(self) -> Habits:
+        return Habits(self)
 
     @cached_property
     def logger(self) -> Logger:
@@ -151,6 +161,26 @@ class BaseProcessor:
             yield Request(seed) if isinstance(seed, str) else seed
         if self.engine is not None:
             self.engine.values.save()
+
+
+def refuse_scrapy_names(processor: BaseProcessor) -> None:
+    processor._habits.check_processor()
+
+
+def adopt(processor: BaseProcessor, request: Request) -> None:
+    """Check the engine's copy of a request, and give it the processor's defaults."""
+    if meta := request.given("meta"):
+        processor._habits.check_meta(request, meta)
+    is_open = request.method != "GET" and request.idempotent is None
+    if is_open and str(processor.idempotent).lower() in ("true", "yes", "on", "1"):  # Or `-a`.
+        request.idempotent = True
+
+
+def settings_of(processor: BaseProcessor) -> dict[str, Any]:
+    """A subclass's `settings` are laid over those of its bases."""
+    layers = [vars(kind).get("settings") for kind in reversed(type(processor).__mro__)]
+    own = [*(layer for layer in layers if isinstance(layer, Mapping)), processor.settings]
+    return {name: value for layer in own for name, value in layer.items()}
 
 
 def spider_id_of(kind: type[BaseProcessor], stated: str) -> str:

@@ -5,7 +5,8 @@ from inspect import getattr_static
 from typing import Any
 
 from fetchman2.errors import UsageError, did_you_mean
-from fetchman2.processor.base import BaseProcessor
+from fetchman2.processor.base import BaseProcessor, adopt
+from fetchman2.processor.habits import refuse_if_async
 from fetchman2.web.request import MAX_PRIORITY, Callback, Request
 from fetchman2.web.trail import Trail
 
@@ -26,12 +27,13 @@ class Callbacks:
             raise UsageError(
                 f"priority must be a whole number within ±10^12, not {request.priority!r}."
             )
+        adopt(self._processor, stored)
         return stored
 
     def name_of(self, callback: Callback) -> str:
         if callback not in self._names:
             name = callback if isinstance(callback, str) else self._find_name(callback)
-            self.named(name)
+            refuse_if_async(self._processor, name, self.named(name))
             self._names[callback] = name
         return self._names[callback]
 

@@ -2,12 +2,24 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any
+from typing import Any, Concatenate, TypeVar, overload
 
 from fetchman2.errors import Retry
 from fetchman2.web.response import Response
 
+Method = TypeVar("Method", bound=Callable[Concatenate[Any, Response, ...], Any])
 
+
+@overload
+def check(test: Method, /) -> Method: ...
+@overload
+def check(
+    test: Callable[[Response], Any] | None = None,
+    /,
+    *,
+    css: str | None = None,
+    predicate: Callable[[Response], Any] | None = None,
+) -> Callable[[Method], Method]: ...
 def check(
     test: Callable[..., Any] | None = None,
     /,

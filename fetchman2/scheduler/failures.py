@@ -16,6 +16,7 @@ from fetchman2.scheduler.contract import (
     Change,
     StateReader,
 )
+from fetchman2.tracing import trace
 
 log = logging.getLogger("fetchman2")
 MAX_LOGGED = 20  # Of each kind.
@@ -42,6 +43,7 @@ class Failure(NamedTuple):
         return zlib.decompress(self.compressed_page) if self.compressed_page else b""
 
     def record(self, key: str, batch: Batch) -> None:
+        trace("Failed <%s %s>: %s (%s)", self.method, self.url, self.cause, self.kind)
         batch.changes.append(Change("put", FAILED, key, pack(list(self))))
         self._count(batch, 1)
 
@@ -74,6 +76,7 @@ def failures(state: StateReader) -> Iterator[tuple[str, Failure]]:
 
 def reject(batch: Batch, key: str, item: Any, reason: str) -> None:
     """Keep an item that will not be stored, with the reason."""
+    trace("Dropped the item %.200r: %s", item, reason)
     try:
         kept = pack_item([reason, item])
     except UsageError:

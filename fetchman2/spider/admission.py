@@ -4,9 +4,11 @@ from fetchman2.caches import make_room
 from fetchman2.fetch.downloaders import Downloaders
 from fetchman2.processor.base import BaseProcessor
 from fetchman2.processor.callbacks import Callbacks
+from fetchman2.result import WHY_NOT_FETCHED
 from fetchman2.scheduler.contract import EXAMPLES, STATS, Batch, Change, Entry
 from fetchman2.secrets import redact
 from fetchman2.settings import Settings
+from fetchman2.tracing import Repeats, is_tracing, trace
 from fetchman2.web import urls
 from fetchman2.web.request import Request, digest
 from fetchman2.web.trail import Trail
@@ -26,13 +28,14 @@ class Admission:
         # Most links are repeats. These are known to be queued, so the scheduler need not be asked.
         self._recent: set[str] = set()
         self._exemplified: set[str] = set()
+        self._tracing = Repeats() if is_tracing() else None
 
     def is_repeat(self, request: Request) -> bool:
         return request.url in self._recent and request.is_plain
 
     def remember(self, queued: list[str]) -> None:
         """Call it only when the batch with these URLs is sure to be committed."""
-        if queued and not self._settings.revisit_after:
+        if queued and not (self._settings.revisit_after or self._tracing):
             make_room(self._recent, MAX_RECENT)
             self._recent.update(queued)
 
@@ -45,6 +48,8 @@ class Admission:
         if reason := self._objection(request, trail):
             batch.counts[STATS, reason] += 1
             self.exemplify(reason, request.url, batch)
+            if self._tracing:
+                trace("Dropped %r: %s", request, WHY_NOT_FETCHED[reason])
             return False
         if "#" in request.url:
             request = self._without_idle_route(request)
@@ -54,6 +59,8 @@ class Admission:
             trail = trail._replace(nonce=fingerprint)
         elif self._settings.revisit_after:
             trail = trail._replace(nonce=digest(fingerprint, salt.encode()))
+        if self._tracing and not trail.nonce:
+            self._tracing.note(request, fingerprint, salt)
         payload = self._storable(request, trail).to_bytes()
         batch.entries.append(Entry(fingerprint, self._slot_for(request), request.priority, payload))
         return request.is_plain and not trail.again

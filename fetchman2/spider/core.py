@@ -15,7 +15,7 @@ from fetchman2.errors import UsageError
 from fetchman2.fetch.downloaders import Downloaders
 from fetchman2.hooks import Hooks
 from fetchman2.pipeline.chain import Chain
-from fetchman2.processor.base import BaseProcessor, spider_id_of
+from fetchman2.processor.base import BaseProcessor, settings_of, spider_id_of
 from fetchman2.processor.callbacks import Callbacks
 from fetchman2.result import Result
 from fetchman2.scheduler import choose_scheduler
@@ -28,7 +28,7 @@ from fetchman2.spider.runs import RunChoice, abandon_if_untouched, open_run, req
 from fetchman2.spider.watchdog import Watchdog
 from fetchman2.stores.targets import Target, store_for
 
-_MODES = ("replay", "common_crawl", "incremental")
+_MODES = ("replay", "cache", "common_crawl", "incremental")
 
 
 class SpiderCore:
@@ -56,13 +56,13 @@ class SpiderCore:
         self.spider_id = require_name(
             spider_id_of(type(processor), processor.spider_id), "The spider_id"
         )
-        self.settings = Settings.gather({**processor.settings, **settings}, overrides)
+        self.settings = Settings.gather(settings_of(processor) | settings, overrides)
         self.use_proxy = use_proxy
         self._test = test
         self._scheduler = scheduler
         self._hooks = hooks
         targets: Any = output if isinstance(output, list | tuple) else [output]
-        self._outputs = [store_for(target) for target in targets]
+        self._outputs = [store_for(target, spider=self.spider_id) for target in targets]
         self._steps: list[tuple[str, Any]] = []
         self._parts: Parts | None = None
         self.set_downloader(downloader)
@@ -72,7 +72,7 @@ class SpiderCore:
 
     def set_pipeline(self, pipeline: Any, name: str | None = None) -> Self:
         """Add a pipeline, a store or an output target. Its name, for `pipeItem`, is its class's."""
-        step = store_for(pipeline) if isinstance(pipeline, str) else pipeline
+        step = store_for(pipeline, spider=self.spider_id) if isinstance(pipeline, str) else pipeline
         self._steps.append((name or type(step).__name__, step))
         return self
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from fetchman2.errors import UsageError
+from fetchman2.processor.base import refuse_scrapy_names
 from fetchman2.result import Result
 from fetchman2.scheduler.client import Lapsed
 from fetchman2.scheduler.contract import Run, Scheduler
@@ -36,6 +37,7 @@ class Engine:
         if processor.engine is not None:
             raise UsageError(f"This {type(processor).__name__} is running already. Make another.")
         _ = processor.named_hosts
+        refuse_scrapy_names(processor)
         for rule in processor.rules:
             callbacks.name_of(rule.callback or "process")
         if isinstance(processor.start_requests, list | tuple | str | Request):
@@ -96,4 +98,4 @@ class Engine:
         self.crawl.commit()
         if result.finished and not result["failed"]:
             for exporter in self._exporters:
-                exporter.call(exporter.store.forget)
+                exporter.forget(self.scheduler, self.crawl.run_id)

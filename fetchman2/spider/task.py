@@ -193,7 +193,9 @@ class Task(Clocked):
     def _emit(self, item: Any) -> None:
         key, batch = ItemKey(self._tools.run_id, self.key, self._ordinal), self.batch
         self._ordinal += 1
-        if (cleaned := self._parts.chain.run(item, key, batch, self._is_claimed)) is None:
+        if (
+            cleaned := self._parts.chain.run(item, key, batch, self._is_claimed, self._called)
+        ) is None:
             self.dropped.append(item)
         else:
             self.items.append(cleaned)

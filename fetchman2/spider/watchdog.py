@@ -1,6 +1,7 @@
 """Keeps a worker's lease alive, notices stalls of its loop, and ends callbacks that hang."""
 
 import signal
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -12,6 +13,7 @@ from gevent.monkey import get_original
 from fetchman2.errors import SchedulerError
 from fetchman2.scheduler.contract import Scheduler
 from fetchman2.settings import Settings
+from fetchman2.usercode import is_in_debugger
 
 TICK = 0.25
 # Counts processor time only, so it interrupts no system call and clashes with no SIGALRM user.
@@ -62,6 +64,7 @@ class Watchdog:
         self._last_tick = time.monotonic()
         self._stalled = 0.0
         self._signals = False
+        self._debugged = False  # From then on, no callback is ended.
 
     def stalled(self) -> float:
         """The seconds so far in which something kept the loop from turning."""
@@ -91,6 +94,7 @@ class Watchdog:
             gevent.sleep(TICK)
             self._stalled, self._last_tick = self.stalled(), time.monotonic()
             for greenlet, clocked in list(self.running.items()):
+                self._look_for_debugger(greenlet.gr_frame)
                 # Time that another callback took from the loop is not held against this one.
                 if self._is_overdue(clocked, self._stalled - clocked.stalled_before):
                     gevent.get_hub().loop.run_callback(self._throw, greenlet, clocked)
@@ -99,13 +103,18 @@ class Watchdog:
         if self.running.get(greenlet) is clocked:
             greenlet.throw(self._timeout())
 
-    def _interrupt_if_overdue(self, *_signal: Any) -> None:
+    def _interrupt_if_overdue(self, _number: int, frame: Any) -> None:
+        self._look_for_debugger(frame)
         clocked = self.running.get(gevent.getcurrent())
         if clocked and self._is_overdue(clocked, max(0.0, self._stalled - clocked.stalled_before)):
             raise self._timeout()
 
     def _is_overdue(self, clocked: Clocked, excused: float) -> bool:
-        return time.monotonic() - clocked.started - excused > self._settings.callback_timeout
+        used = time.monotonic() - clocked.started - excused
+        return used > self._settings.callback_timeout and not self._debugged
+
+    def _look_for_debugger(self, frame: Any) -> None:
+        self._debugged = self._debugged or is_in_debugger(frame)
 
     def _timeout(self) -> CallbackTimeout:
         return CallbackTimeout(
@@ -120,6 +129,8 @@ class Watchdog:
         period = self._settings.lease / 4
         while not alive.acquire(timeout=min(period, 1.0)):
             now = time.monotonic()
+            if now - self._last_tick > 2 * TICK:
+                self._look_for_debugger(sys._current_frames().get(main_thread))
             if self._signals and now - self._last_tick > self._settings.callback_timeout:
                 signal.pthread_kill(main_thread, _BUSY_SIGNAL)  # It is stuck in a system call.
             if now - renewed >= period:

@@ -21,6 +21,7 @@ from fetchman2.sharing import closed_by_last_user
 from fetchman2.stores.contract import Record, Store
 from fetchman2.stores.formats import to_json
 from fetchman2.stores.journal import in_thread
+from fetchman2.stores.named import NamedStores, kinds_space
 
 log = logging.getLogger("fetchman2")
 T = TypeVar("T")
@@ -70,6 +71,8 @@ class Exporter:
                 # Once the run has finished, another worker may have had the store forget it.
                 if delivery is None or (not delivery.items and _is_finished(scheduler)):
                     return False
+                if self._opened_more(scheduler, run_id):
+                    return True
                 batch, position = Batch(), delivery.position
                 checkpoint = self.call(self.store.prepare, delivery.checkpoint)
                 more = checkpoint != delivery.checkpoint  # A fresh start is recorded first.
@@ -85,6 +88,17 @@ class Exporter:
             raise StoreError(f"Cannot write {self.store.name}: {error.strerror or error}") from None
         self.position = position
         return more
+
+    def _opened_more(self, scheduler: Scheduler, run_id: str) -> bool:
+        """An output with `{run}` or `{kind}` in its name learns here which stores it has."""
+        if not isinstance(self.store, NamedStores):
+            return False
+        kinds = [kind for kind, _ in scheduler.scan(kinds_space(self.target))]
+        return self.call(self.store.cover, run_id, kinds)
+
+    def forget(self, scheduler: Scheduler, run_id: str) -> None:
+        self._opened_more(scheduler, run_id)
+        self.call(self.store.forget)
 
     def _write(self, delivery: Delivery, run_id: str, batch: Batch) -> bytes:
         records = [

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from functools import partial
 
 from fetchman2.catalog import DATABASE_OF_SCHEME, FILE_OF_ENDING, PARTS, load
 from fetchman2.errors import UsageError
@@ -10,6 +11,7 @@ from fetchman2.secrets import redact
 from fetchman2.settings import BOOLEANS
 from fetchman2.stores.contract import Store
 from fetchman2.stores.formats import CsvStore, StdoutStore
+from fetchman2.stores.named import NamedStores, filled
 
 Target = Store | str | os.PathLike[str]
 
@@ -17,11 +19,18 @@ SQLITE_ENDINGS = (".db", ".sqlite", ".sqlite3")
 _CSV_OPTIONS = re.compile(r"(?i)\.csv(?:\.gz)?\?([^/.]*)$")
 
 
-def store_for(target: Target, *, table: str = "items", key: Sequence[str] = ()) -> Store:
+def store_for(
+    target: Target, *, table: str = "items", key: Sequence[str] = (), spider: str | None = None
+) -> Store:
     """`table` and `key` are defaults for a database whose URL does not give its own."""
     if isinstance(target, Store):
         return target
-    text: str = os.fspath(target)
+    text = filled(os.fspath(target), **({"spider": spider} if spider else {}))
+    make = partial(_store_at, table=table, key=key)
+    return make(text) if filled(text, run="", kind="") == text else NamedStores(text, make)
+
+
+def _store_at(text: str, table: str, key: Sequence[str]) -> Store:
     scheme, is_url, _ = text.lower().partition("://")
     store: Store
     if text == "-":

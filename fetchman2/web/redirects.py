@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 
 from fetchman2.errors import Refused
+from fetchman2.tracing import trace
 from fetchman2.web import urls
 from fetchman2.web.refresh import refresh_of
 from fetchman2.web.request import Request
@@ -78,6 +79,7 @@ def next_hop(request: Request, response: Response, max_redirects: int) -> Reques
         emitted=trail.emitted,
         referrer=referrer,
     )
+    trace("Redirected %r: %d to %s", request, status, target)
     return hop
 
 
