@@ -214,9 +214,11 @@ def _queue_due_firings(queue: Queue) -> None:
     scheduler: Any = RQScheduler(
         [queue], queue.connection, logging_level=logging.WARNING, serializer=JSONSerializer
     )
+    # On the scheduler's own connections: a job must not be forked with their lock taken.
+    booked = queue_on(scheduler.connection, queue.name).scheduled_job_registry
     while True:
         with suppress(RedisError):
-            if queue.scheduled_job_registry.get_jobs_to_schedule() and scheduler.acquire_locks():
+            if booked.get_jobs_to_schedule() and scheduler.acquire_locks():
                 scheduler.enqueue_scheduled_jobs()
                 scheduler.release_locks()
         time.sleep(1)

@@ -159,9 +159,14 @@ def test_a_click_is_answered_in_view_with_what_did_or_did_not_happen(
             page.get_by_role("button", name="Retry all").click()
             expect_said("Queued 1 request again.")
 
+            wait_until(lambda: len(site.hits_of("/gone")) == 2)
+            wait_until(lambda: "/gone" in fetchman2("failed", "tree").stdout)
+            expect(page.tile("Failed")).to_have_text("1")
             server.stop()
             page.get_by_role("button", name="Pause").click()
             expect_said("Could not pause tree. Cannot use Redis")
+            page.get_by_role("button", name="Retry all").click()
+            expect_said("Could not retry the failures of tree. Cannot use Redis")
             expect(page.get_by_role("alert")).to_contain_text("These figures are old")
             server.start()
             expect(page.locator("#name")).to_have_text("treerunning")
@@ -250,6 +255,13 @@ def test_a_failure_stays_put_while_more_arrive_and_all_can_be_found(site, launch
     expect(rows).to_have_text([f"{site.url}書籍/17"])
     page.get_by_label("Search failures").fill("nothing like it")
     expect(page.locator("#failures")).to_have_text("No failure matches.")
+
+    page.get_by_label("Search failures").fill("")
+    rows.first.click()
+    site.default = "<h1>0</h1>"
+    fetchman2("retry", "tree")
+    expect(page.locator("#kinds")).to_have_text("Nothing has failed.")
+    expect(rows).to_have_count(0)
 
 
 def test_one_damaged_queue_is_named_and_the_others_are_shown(site, dashboard, page):

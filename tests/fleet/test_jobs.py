@@ -76,10 +76,10 @@ def test_firings_go_on_after_redis_restarts(site, launch, tmp_path, is_busy):
         worker = launch("worker", "--redis", server.url)
         wait_until(lambda: "Listening" in worker.log())
         options = "-a", f"url={url}", "-s", "timeout=150", "--redis", server.url
-        submit = "submit", write_spider(), *options, "--cron", "* * * * * */2"
         if is_busy:
-            fetchman2(*submit)
+            fetchman2("submit", write_spider(), *options)
             wait_until(lambda: site.paths)
+            fetchman2("submit", write_spider(), *options, "--cron", "* * * * * */2")
         server.stop()
         if is_busy:  # Its job ends while Redis is away, so nothing can be recorded.
             [horse] = map(int, subprocess.check_output(["pgrep", "-P", str(worker.pid)]).split())
@@ -88,9 +88,8 @@ def test_firings_go_on_after_redis_restarts(site, launch, tmp_path, is_busy):
         server.start()
         released.set()
         if not is_busy:
-            fetchman2(*submit)
-        fired = worker.log().count("Job OK (fire-")
-        wait_until(lambda: worker.log().count("Job OK (fire-") > fired + 1, "two firings")
+            fetchman2("submit", write_spider(), *options, "--cron", "* * * * * */2")
+        wait_until(lambda: worker.log().count("Job OK (fire-") >= 2, "two firings")
         worker.terminate()
         assert worker.wait() == 0
 
@@ -102,7 +101,7 @@ def test_another_worker_fires_once_the_first_is_killed(site, queue, launch):
         wait_until(lambda: "Listening" in workers[-1].log())
     workers[0].kill()
     fetchman2("submit", write_spider(), "-a", f"url={site.tree(1)}", "--cron", "* * * * * */2")
-    wait_until(lambda: site.paths, "a firing")
+    wait_until(lambda: "Job OK (fire-" in workers[1].log(), "a firing")
     workers[1].terminate()
     assert workers[1].wait() == 0
 

@@ -21,17 +21,20 @@ function tell(text, isBad = true) {
   saying = setTimeout(() => say("said", ""), SAID_MS);
 }
 
-/** `wording` has the action as a verb and as a fact, and `done` for the server's answer. */
+/** `verb` and `fact` name the action, and `done` words its answer. Returns whether it was done. */
 async function act(path, parameters, { verb, fact, done }) {
   tell(`Asking to ${verb}…`, false);
   clearTimeout(saying);
   try {
     tell(done(await ask(path, parameters, "POST")), false);
+    return true;
   } catch (error) {
     // With no answer of the dashboard's own, the request may still have reached it.
     tell(`${error.status ? `Could not ${verb}.` : `It is not known whether ${fact}.`} ${error.message}`);
+    return false;
+  } finally {
+    refresh();
   }
-  refresh();
 }
 
 // Each button is made for one spider, and so can act on no other.

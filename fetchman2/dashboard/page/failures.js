@@ -44,6 +44,7 @@ export function failureList(spider, actions) {
   }
   const fromTheTop = () => turn(() => { places = [""]; });
   const choose = (chosen) => turn(() => { [kind, places] = [chosen, [""]]; });
+  const retry = async () => (await actions.retry(kind)) && fromTheTop();
   const pager = ({ rows, before, matching, next, depth, is_cut, searched }) =>
     matching > 0 && [
       faint(`${rows ? `${count(before + 1)}–${count(before + rows)}` : "None"} of ${count(matching)}` +
@@ -53,7 +54,7 @@ export function failureList(spider, actions) {
     ];
 
   function drawControls() {
-    show("kinds", { counts, chosen: kind }, (data) => kinds(data, choose, () => actions.retry(kind).then(fromTheTop)));
+    show("kinds", { counts, chosen: kind }, (data) => kinds(data, choose, retry));
     byId("finding").hidden = !counts.length;
     byId("latest").style.visibility = shown.mark && shown.mark !== mark() && isBeingRead() ? "visible" : "hidden";
   }
@@ -69,10 +70,11 @@ export function failureList(spider, actions) {
 
   return {
     follow({ run_id, stats }) {
+      const isGone = counts.length > 0 && (run_id !== runId || !stats[kind ? `failed/${kind}` : "failed"]);
       runId = run_id;
       counts = Object.entries(stats).filter(([name, number]) => name.startsWith("failed/") && number)
         .map(([name, number]) => [name.slice("failed/".length), number]);
-      if (kind && !stats[`failed/${kind}`]) choose("");
+      if (isGone) choose(""); // Then even a list that is being read has to go.
       if (shown.mark !== mark() && !(Date.now() < shown.restsUntil) && !isBeingRead()) {
         shown.isAutomatic = true;
         load();
