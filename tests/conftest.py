@@ -8,6 +8,7 @@ import redis
 from hypothesis import settings
 from support.crawling import COMMAND
 from support.proxies import HttpProxy
+from support.released import FORMAT_1, Release
 from support.services import Nginx, RedisServer
 from support.site import Site
 
@@ -57,6 +58,12 @@ def make_site():
 @pytest.fixture
 def site(make_site):
     return make_site()
+
+
+@pytest.fixture(scope="session")
+def released(tmp_path_factory):
+    """The commit that wrote format 1."""
+    return Release(FORMAT_1, tmp_path_factory.mktemp("released"))
 
 
 @pytest.fixture

@@ -17,6 +17,7 @@ from fetchman2.downloader.channel import Channel
 from fetchman2.downloader.contract import Downloader, downloader_named
 from fetchman2.errors import DownloadError, FetchmanError, Halt, Later, Refused, Retry
 from fetchman2.extension import Crawl
+from fetchman2.sharing import OnePerCrawl
 from fetchman2.web import urls
 from fetchman2.web.cookies import cookies_except, merged_cookies
 from fetchman2.web.domains import site_of
@@ -43,7 +44,7 @@ _OF_THE_TRANSFER = (
 _OF_THE_PAGE_ALONE = ("accept", "content-type", "cookie", "origin", "range", "referer")
 
 
-class BrowserDownloader:
+class BrowserDownloader(OnePerCrawl):
     """It renders every HTML page that it is given. Other answers pass as they came."""
 
     renders = True  # So selectors use its tree, and URLs keep their routes.

@@ -22,6 +22,7 @@ from fetchman2.errors import DownloadError, FetchmanError
 from fetchman2.extension import Crawl
 from fetchman2.scheduler.contract import WARM_SLOTS
 from fetchman2.settings import Settings
+from fetchman2.sharing import OnePerCrawl
 from fetchman2.web import urls
 from fetchman2.web.outgoing import Outgoing
 from fetchman2.web.response import Response
@@ -140,7 +141,7 @@ class _Transfer:
         del self.body, self.request
 
 
-class CurlDownloader:
+class CurlDownloader(OnePerCrawl):
     """The other HTTP downloaders borrow its `names`, its `issuers` and its lenient reading."""
 
     def __init__(self) -> None:

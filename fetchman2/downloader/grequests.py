@@ -14,6 +14,7 @@ from typing import Any
 import gevent
 from gevent.monkey import MonkeyPatchWarning
 
+from fetchman2.sharing import OnePerCrawl
 from fetchman2.web.outgoing import Outgoing
 
 with warnings.catch_warnings():
@@ -99,7 +100,7 @@ def _public_only(pool: Any) -> type:
     return type(pool.__name__, (pool,), {"ConnectionCls": Connection})
 
 
-class RequestsDownLoader:
+class RequestsDownLoader(OnePerCrawl):
     def __init__(
         self,
         auth: Any = None,

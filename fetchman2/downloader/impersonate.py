@@ -19,6 +19,7 @@ from fetchman2.downloader.oddities import Oddities, Way
 from fetchman2.downloader.threads import Threads
 from fetchman2.errors import FetchmanError, UsageError, did_you_mean
 from fetchman2.settings import Settings
+from fetchman2.sharing import OnePerCrawl
 from fetchman2.web.outgoing import Outgoing
 from fetchman2.web.response import Response
 
@@ -28,7 +29,7 @@ DESCRIPTORS_PER_THREAD = 12  # Its handle keeps five connections, and the crawl 
 _OUR_HEADERS = {"User-Agent": Settings.user_agent, "Accept": DEFAULT_ACCEPT}
 
 
-class ImpersonateDownloader:
+class ImpersonateDownloader(OnePerCrawl):
     def __init__(self, browser: str = "chrome") -> None:
         if browser not in (known := list(get_args(BrowserTypeLiteral))):
             raise UsageError(f"Cannot impersonate {browser!r}. {did_you_mean(browser, known)}")

@@ -6,7 +6,7 @@ from fetchman2.downloader.contract import Downloader, downloader_named
 from fetchman2.extension import Crawl
 from fetchman2.processor.base import BaseProcessor
 from fetchman2.scheduler.contract import NO_SLOT
-from fetchman2.sharing import closed_by_last_user
+from fetchman2.sharing import borrowed
 from fetchman2.web.request import Request
 
 
@@ -24,14 +24,13 @@ class Downloaders:
 
     def open(self, crawl: Crawl) -> None:
         self._crawl = crawl
-        self._open(self._default)
+        self._default = self._open(self._default)
 
     def close(self) -> None:
         self._opened.close()
 
     def _open(self, downloader: Downloader) -> Downloader:
-        if hasattr(downloader, "close"):
-            self._opened.enter_context(closed_by_last_user(downloader, downloader.close))
+        downloader = self._opened.enter_context(borrowed(downloader, _close))
         if hasattr(downloader, "open"):
             downloader.open(self._crawl)
         return downloader
@@ -68,3 +67,8 @@ class Downloaders:
         if getattr(downloader, "offline", False):
             return NO_SLOT
         return getattr(downloader, "slot", None) or self._processor.slot_for(request)
+
+
+def _close(downloader: Downloader) -> None:
+    if hasattr(downloader, "close"):
+        downloader.close()

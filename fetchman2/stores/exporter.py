@@ -17,7 +17,7 @@ from fetchman2.packing import unpack
 from fetchman2.scheduler.contract import STATS, Batch, Delivery, Scheduler
 from fetchman2.scheduler.failures import reject
 from fetchman2.secrets import redact
-from fetchman2.sharing import closed_by_last_user
+from fetchman2.sharing import borrowed
 from fetchman2.stores.contract import Record, Store
 from fetchman2.stores.formats import to_json
 from fetchman2.stores.journal import in_thread
@@ -137,9 +137,7 @@ class Exporter:
         with ExitStack() as stack:
             if self._thread is not None:
                 stack.callback(self._thread.kill)
-            stack.enter_context(
-                closed_by_last_user(self.store, lambda: self.call(self.store.close))
-            )
+            stack.enter_context(borrowed(self.store, lambda store: self.call(store.close)))
             self.call(self.store.open)
             yield
 

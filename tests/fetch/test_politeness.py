@@ -6,7 +6,7 @@ from email.utils import formatdate
 from itertools import pairwise
 
 import pytest
-from support.crawling import crawl, fetchman2, write_spider
+from support.crawling import Follow, crawl, fetchman2, write_spider
 from support.services import free_port
 from support.site import Reply, links
 
@@ -85,3 +85,19 @@ def test_a_host_that_refuses_most_requests_fails_the_run(site):
     site.pages["/"], site.default = links(*map(str, range(9))), Reply("", 403)
     result = crawl(site.url)
     assert result.problems == ["127.0.0.1 refused 9 of 10 requests."]
+
+
+def test_hosts_that_share_a_slot_share_its_own_delay(make_site):
+    one, two = make_site(), make_site("127.0.0.2")
+
+    class OneOwner(Follow):
+        def slot_for(self, request):
+            return "their server"
+
+        def slot_delay(self, slot):
+            return 0.05 if slot == "their server" else 0
+
+    crawl(OneOwner(start_requests=[one.tree(4), two.tree(4)]), obey_robots=False)
+    hits = sorted(one.hits + two.hits, key=lambda hit: hit.at)
+    assert len(hits) == 8
+    assert mean_gap(hits) >= 0.045

@@ -156,8 +156,12 @@ def test_any_name_and_text_is_stored_as_it_is_or_refused(url, name, value):
 @given(st.lists(st.integers() | st.floats() | st.decimals(), min_size=1, max_size=5))
 def test_any_number_is_stored_exactly_or_refused(url, numbers):
     table = next(tables)
-    write(f"{url}?table={table}", *([{"n": n, "v": number}] for n, number in enumerate(numbers)))
-    for row in read(url, table):
+    batches = ([{"n": n, "v": number}] for n, number in enumerate(numbers))
+    refusals, rows = write(f"{url}?table={table}", *batches), read(url, table)
+    assert len(rows) + len(refusals) == len(numbers)
+    if (first := Decimal(numbers[0])).is_finite() and abs(first) < 10**9:
+        assert 0 in [row["n"] for row in rows]  # Nothing stands in the way of an ordinary first.
+    for row in rows:
         assert Decimal(str(row["v"])) == Decimal(str(numbers[row["n"]])) or row["v"] != row["v"]
 
 

@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -33,3 +34,15 @@ def test_no_header_can_start_another(name, value):
     except UsageError:
         return
     assert ":" not in name and not re.search("[\r\n\0]", name + value)
+
+
+def test_replace_takes_the_constructors_arguments_and_no_others():
+    request = Request("http://a.test/", meta={"n": 1}, priority=3)
+    posted = request.replace(json={"q": 1}, params={"p": 2}, priority=0)
+    assert (posted.url, posted.method, posted.body) == ("http://a.test/?p=2", "POST", b'{"q":1}')
+    assert (posted.headers["Content-Type"], posted.priority) == ("application/json", 0)
+    posted.meta["n"] = 2
+    assert (request.meta, request.method, request.priority) == ({"n": 1}, "GET", 3)
+    for wrong in ({"metta": {}}, {"trail": None}, {"url": "/relative"}, {"method": "A B"}):
+        with pytest.raises(UsageError):
+            request.replace(**wrong)
