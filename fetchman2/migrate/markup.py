@@ -37,7 +37,7 @@ _BREAKS = {
 def parse(html: str, *, whole: bool = False) -> Element:
     """A page's root, or an element around a fragment."""
     html = _CONTROL_REFERENCE.sub(" ", _CONTROL.sub(" ", html))
-    root = parse_html(html if whole else f"<html><body>{html}")
+    root = parse_html((html if whole else f"<html><body>{html}").encode())
     return root if whole else only_body(root)
 
 

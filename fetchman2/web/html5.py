@@ -17,8 +17,8 @@ def read(text: str, *, scripting: bool = False) -> turbohtml.Document:
     return turbohtml.parse(text, scripting=scripting, allow_declarative_shadow_roots=False)
 
 
-def parse_html5(text: str, url: str = "") -> Any:
-    return to_lxml(read(text, scripting=True), url)
+def parse_html5(utf8: bytes, url: str = "") -> Any:
+    return to_lxml(read(utf8.decode(), scripting=True), url)
 
 
 def to_lxml(

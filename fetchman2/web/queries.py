@@ -1,4 +1,4 @@
-"""Decides from a selector alone whether the scan can answer it, and puts it in the scan's terms.
+"""Decides from a selector alone how it can be answered, and puts it in the scan's terms.
 
 frostwork takes a selector that begins with `/`, `./` or `normalize-space(` for XPath, and any
 other for CSS. The selectors that come out of here follow that rule.
@@ -19,6 +19,19 @@ _RELATIVE_STEP = re.compile(r"[a-z@*]")
 # In XPath every string contains the empty one. frostwork follows CSS, where none does.
 _EMPTY_OPERAND = re.compile(r""",\s*(?:""|'')""")
 _SPACES = re.compile(r"[ \t\r\n]+")
+_LEADS_OUT = re.compile(
+    r"""(?:^|[\s(\[|,=<>+-]|(?<![/:])\*|[\])'](?:or|and|div|mod))/  # A path from the root.
+    | \.\. | (?:parent|ancestor|ancestor-or-self|following|preceding|namespace)\s*::
+    | (?<![\w-])(?!(?:text|node|comment|contains|starts-with|concat|not|count|position|last|string|
+        normalize-space|string-length|substring|substring-before|substring-after|translate|name|
+        local-name|boolean|number|sum|true|false|has-class|and|or|mod)\s*\()[\w-]++\s*\(""",
+    re.X,
+)
+_FIRST_STEP_DOWN = re.compile(
+    r"""\s*(?:descendant-or-self::([\w*-]++)|(?:\.//?|descendant::)?[\w*][\w-]*+)(?!\s*(?:::|\())
+    (?:\[(?:[^\[\]]|\[[^\[\]]*+\])*+\]|[\w/@*:.-]|\(\))*+\s*\Z""",
+    re.X,
+)
 _PAGES_OF_ONLY_A_FRAME = ("x", "<head></head>x")
 
 
@@ -63,6 +76,17 @@ def nested(rows: str, inner: str) -> str | None:
         return None
     joined = rows + inner[1:] if is_xpath(rows) else f"{rows} {inner}"
     return joined if _can_be_rows(joined) else None
+
+
+@lru_cache(maxsize=4096)
+def stays_inside(path: str, tag: str) -> bool:
+    """Whether an XPath, put to an element of this name, can look at nothing outside it."""
+    bare = _QUOTED.sub("''", path)
+    if _LEADS_OUT.search(bare):
+        return False
+    # The siblings of anything below the element are inside it too, but its own are not.
+    starts = map(_FIRST_STEP_DOWN.match, bare.split("|"))
+    return "-sibling" not in bare or all(start and start[1] not in (tag, "*") for start in starts)
 
 
 def text_below(path: str) -> str:

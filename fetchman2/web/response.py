@@ -1,5 +1,6 @@
 """An answer, with everything costly (text, scan, tree, soup) made only when asked for."""
 
+import codecs
 import json
 import re
 from collections.abc import Iterable, Mapping
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from bs4 import BeautifulSoup
     from parsel import Selector, SelectorList
 
-    from fetchman2.web.nodes import Root
+    from fetchman2.web.rows import Root
 
 _CHARSET = re.compile(r"""(?i);\s*charset\s*=\s*["']?([^\s;,"']+)""")
 _JSON_START = re.compile(rb"""\s*+(?:\[\s*+(?:[\[{"\d-]|true|false|null)|\{\s*+"|")""")
@@ -169,10 +170,10 @@ class Response:
     @property
     def selector(self) -> "Root":
         if self._root is None:
-            from fetchman2.web.nodes import Root
+            from fetchman2.web.rows import Root
 
             # The tree is built later, and must not keep this response alive until then.
-            read = partial(_text_of, *self._source(), self.url)
+            read = partial(_as_utf8, *self._source(), self.url)
             self._root = Root(read, self.url, is_xml=self._is_xml, html5=self.html5)
         return self._root
 
@@ -285,9 +286,11 @@ class Response:
         return f"<{self.status_code} {redact(self.url)}>"
 
 
-def _text_of(content: bytes, charset: str | None, url: str) -> str:
+def _as_utf8(content: bytes, charset: str | None, url: str) -> bytes:
     encoding = encodings.detect_encoding(content, charset, url=url)
-    return encodings.decode(content, encoding).removeprefix("\ufeff")
+    if encoding != "UTF-8" or encodings.autodetect_encoding(content) != "UTF-8":  # Or is damaged.
+        content = encodings.decode(content, encoding).encode()
+    return content.removeprefix(codecs.BOM_UTF8)
 
 
 def _href_of(link: Any) -> str | None:

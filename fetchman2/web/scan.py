@@ -81,6 +81,10 @@ class Scan:
         return self._found[ask]
 
     @property
+    def size(self) -> int:
+        return len(self._markup)
+
+    @property
     def can_give_rows(self) -> bool:
         if self._is_shallow is None:
             self._is_shallow = self._markup.count(b"<") < _MANY_TAGS or not self._is_deep()

@@ -10,7 +10,10 @@ from fetchman2.web.xml import repaired
 
 MAX_NESTING = 2048  # libxml2's own limit.
 _OPTIONS = {"recover": True, "encoding": "utf-8", "huge_tree": True}
-_VOID_TAG = re.compile(rb"<((?i:wbr|source|track|embed|keygen|bgsound))(?=[\t\n\f\r />])")
+_VOID_TAG = re.compile(
+    rb"<(?=[wWsStTeEkKbB][bBoOrRmMeEgG])"  # Halves the time spent on other tags.
+    rb"((?i:wbr|source|track|embed|keygen|bgsound))(?=[\t\n\f\r />])"
+)
 
 # lxml.html's classes. Its own look-up is written in Python, and runs for every element touched.
 _CLASSES = etree.ElementNamespaceClassLookup(
@@ -35,21 +38,29 @@ def html_parser() -> Any:
     return parser
 
 
-def parse_xml(text: str, url: str = "") -> Any:
+def parse_xml(utf8: bytes, url: str = "") -> Any:
     parser = etree.XMLParser(resolve_entities=False, **_OPTIONS)
-    root = _parse(_source(text), parser, url)
+    root = _parse(_trimmed(utf8), parser, url)
     # After one error, libxml2 drops every later &amp; without a word.
     if any(
         error.level == etree.ErrorLevels.FATAL or "UNDECLARED_ENTITY" in error.type_name
         for error in parser.error_log
     ):
-        return _parse(repaired(text).encode(), parser, url)
+        return _parse(repaired(utf8.decode()).encode(), parser, url)
     return root
 
 
-def parse_html(text: str, url: str = "") -> Any:
+def parse_html(utf8: bytes, url: str = "") -> Any:
+    return _parse_html(_trimmed(utf8), html_parser(), url)
+
+
+def parse_element(source: str, parser: Any) -> Any:
+    """One element of a page, from its own part of the source."""
+    return _parse_html(b"<body>" + source.encode(), parser, "")[0][0]
+
+
+def _parse_html(source: bytes, parser: Any, url: str) -> Any:
     """libxml2 does not know that HTML5's void elements have no end, so they pass as <area>."""
-    source, parser = _source(text), html_parser()
     tags = {f"void-at-{tag.start()}": tag for tag in _VOID_TAG.finditer(source)}
     for _ in range(2):
         root = _parse(_disguised(source, tags), parser, url)
@@ -67,9 +78,9 @@ def parse_html(text: str, url: str = "") -> Any:
     return root
 
 
-def _source(text: str) -> bytes:
+def _trimmed(utf8: bytes) -> bytes:
     # libxml2 takes a NUL for the end of the page.
-    return text.strip(" \t\r\n\f").encode().replace(b"\0", b"")
+    return utf8.strip(b" \t\r\n\f").replace(b"\0", b"")
 
 
 def _parse(source: bytes, parser: Any, url: str) -> Any:

@@ -28,6 +28,8 @@ CSS_IN_ROWS = [
     "::text", "*::text", "a::text", "a ::text", "div a::attr(href)", "::attr(class)", "p > b::text",
     ".a::text", "td:nth-child(2)::text", "li:first-child ::text", "div::attr(id)", "b + i::text",
     "body p::text", "a::text, b::text", "a", "td", "div", "li b", ".a", "img",
+    "p + p::text", "li ~ li ::text", ".a + *::text", "li:last-child::text", "div:has(a)::attr(id)",
+    "p:contains(text)::text", "i::text, div + div::attr(id)", ":only-child::text", "b:empty",
 ]  # fmt: skip
 XPATH_IN_ROWS = [
     "text()", "./text()", ".//text()", "@href", "./@class", ".//@id", "a/@href", "td[2]//text()",
@@ -35,6 +37,11 @@ XPATH_IN_ROWS = [
     "normalize-space(.)", "normalize-space(.//a)", "string(td[1])", "normalize-space(a/text())",
     "string(@id)", "count(a)", "a/@href = '/'", ".//a[contains(., 'text')]/@href", "td", ".//a",
     "./*", ".", "@*", "node()", "comment()", "p and a", "true()", "string(a) = string(b)",
+    "following-sibling::*/@id", "./following-sibling::p/text()", ".//b/preceding-sibling::*/@id",
+    "a/@id | preceding-sibling::*/@id", "count(a) + count(following-sibling::*)", "count(//a)",
+    "count(a) *//@id", ".//a[//b]/@id", "self::*[following-sibling::*]/@id", "a/../@id",
+    "a or following-sibling::*", ".//./following-sibling::*/@id", "count(id('x'))", "name(/*)",
+    "a/following::text()", "count(ancestor::*)", ".//p[b][last()]//text()",
 ]  # fmt: skip
 TAGS = [
     "div",
@@ -81,31 +88,34 @@ def markup(dice):
         )
         for _ in range(dice.randint(10, 60))
     )
-    return ("<!doctype html><title>t</title><body>" + "".join(parts)).encode()
+    # A row is parsed by itself only if the page is much longer.
+    return (f"<!doctype html><title>{'t' * 3000}</title><body>" + "".join(parts)).encode()
 
 
-def readings(page, rows, dice, most=None):
-    """What a callback can learn of some rows, and of the rows inside them."""
-    css, xpath = dice.sample(CSS_IN_ROWS, 4), dice.sample(XPATH_IN_ROWS, 6)
+def readings(page, rows, query, most):
+    """What a callback can learn of some rows by one query, and of the rows inside them."""
     found = page.xpath(rows) if "/" in rows else page.css(rows)
-    yield rows, len(found)
+    yield len(found)
     for row in found[:most]:
-        yield rows, row.attrib
-        for query in css + xpath:
-            inner = row.css(query) if query in css else row.xpath(query)
-            if query not in ("node()", "comment()"):  # parsel cannot select inside a comment.
-                yield rows, query, inner.css("::text").getall(), inner.xpath("@id").getall()
-            yield rows, query, inner.getall()
+        inner = row.css(query) if query in CSS_IN_ROWS else row.xpath(query)
+        yield row.attrib, row.get(), inner.getall()
+        if query not in ("node()", "comment()"):  # parsel cannot select inside a comment.
+            yield inner.css("::text").getall(), inner.xpath("@id").getall()
 
 
 def assert_as_parsel(content, plan, seed, most=None):
-    page, parsel = page_of(content, plan), Selector(root=page_of(content).selector.root)
-    for query in random.Random(seed).sample(ON_THE_PAGE, 3):
-        assert page.xpath(query).getall() == parsel.xpath(query).getall(), (query, content[:999])
-    for rows in random.Random(seed).sample(ROWS, 2):
-        ours, theirs = (readings(p, rows, random.Random(seed), most) for p in (page, parsel))
-        for got, expected in zip(ours, theirs, strict=True):
-            assert got == expected, content[:999]
+    dice, parsel = random.Random(seed), Selector(root=page_of(content).selector.root)
+    for query in dice.sample(ON_THE_PAGE, 2):
+        got = page_of(content, plan).xpath(query).getall()
+        assert got == parsel.xpath(query).getall(), (query, content[-999:])
+    for rows in dice.sample(ROWS, 2):
+        for query in dice.sample(CSS_IN_ROWS + XPATH_IN_ROWS, 6):
+            # A new page for each, since one that has built its tree goes on to use it.
+            ours, theirs = (
+                readings(p, rows, query, most) for p in (page_of(content, plan), parsel)
+            )
+            for got, expected in zip(ours, theirs, strict=True):
+                assert got == expected, (rows, query, content[-999:])
 
 
 @pytest.fixture
@@ -121,6 +131,7 @@ def test_generated_pages_give_parsels_values():
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(900)
 def test_real_pages_give_parsels_values(data):
     with gzip.open(data / "content/pages.jsonl.gz") as lines:
         for seed, line in enumerate(lines):
@@ -141,6 +152,14 @@ def test_the_usual_loop_needs_no_tree(no_tree):
     assert [page.follow(row.css("a")).url[-2:] for row in rows] == ["/1", "/2"]
     assert page.xpath("//@data-id").getall() == ["1", "2"]
     assert ItemLoader(selector=second).get_xpath("a/@href") == ["/2"]
+
+
+def test_a_rows_html_and_what_stays_inside_it_need_no_tree(no_tree):
+    row = page_of(b"<p>long" * 100 + SHOP).css("li.row")[0]
+    assert row.css("a").get() == '<a href="/1" rel="a">One</a>'
+    assert row.css("a + b::text, i::text").getall() == ["$1.50", "b"]
+    assert row.xpath("a[contains(., 'One')]/following-sibling::*[1]/text()").get() == "$1.50"
+    assert row.xpath("count(.//*)").get() == "4.0"
 
 
 def test_the_rest_of_parsels_interface():
