@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any, Self, get_args
+from typing import Any, Self, TypedDict, get_args
 
 from fetchman2.errors import UsageError, did_you_mean
 
@@ -83,6 +83,48 @@ class Settings:
         if settings.ca_file and not os.path.isfile(settings.ca_file):
             raise UsageError(f"ca_file: there is no file {settings.ca_file!r}.")
         return settings
+
+
+class SettingNames(TypedDict, total=False):
+    """The settings once more, for type checkers to hold SpiderCore's arguments against."""
+
+    concurrency: int
+    host_concurrency: int
+    host_delay: float
+    obey_robots: bool
+    user_agent: str
+    referer: bool
+    timeout: float
+    retries: int
+    retry_delay: float
+    max_defer: float
+    max_size: int
+    max_redirects: int
+    max_pages: int | None
+    max_items: int | None
+    max_depth: int | None
+    revisit_after: float
+    stay_up: bool
+    lease: float
+    callback_timeout: float
+    html5: bool
+    ca_file: str | os.PathLike[str] | None
+    proxies: str | os.PathLike[str] | None
+    cookies_file: str | os.PathLike[str] | None
+    browser_path: str | os.PathLike[str] | None
+    record: str | os.PathLike[str] | None
+    replay: str | os.PathLike[str] | None
+    cache: str | os.PathLike[str] | None
+    incremental: bool
+    common_crawl: bool
+    cc_crawls: str
+    cc_index_url: str
+    cc_data_url: str
+    cc_s3_url: str
+    cc_index_rate: float
+    cc_data_rate: float
+    state_dir: str | os.PathLike[str]
+    redis: str | None
 
 
 _FIELDS = {setting.name: setting for setting in fields(Settings)}

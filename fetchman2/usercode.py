@@ -1,9 +1,11 @@
 """Runs users' Python files, and shows their errors."""
 
+import re
 import sys
 import sysconfig
 import traceback
 from collections.abc import Iterable
+from importlib import import_module
 from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_loader
 from pathlib import Path
@@ -12,26 +14,62 @@ from types import FrameType, ModuleType
 from fetchman2.errors import UsageError
 from fetchman2.secrets import showable
 
+PROJECT_FOLDER = "processors"
 _PACKAGE = str(Path(__file__).parent)
+# Explained afterwards: if Request took any keyword, type checkers could not find a misspelt one.
+_UNKNOWN_ARGUMENT = re.compile(
+    r"Request.__init__\(\) got an unexpected keyword argument '(\w+)'.*$"
+)
+_FOR_SCRAPYS_ARGUMENT = {
+    "dont_filter": "duplicate_remove=False",
+    "body": "data=",
+    "formdata": "data=",
+}
 
 
 def load_module(path: Path) -> ModuleType:
     if not path.is_file():
         raise UsageError(f"There is no file {str(path)!r}.")
-    folder = path.resolve().parent
-    # In a project, `from pipelines.x import ...` must work; elsewhere, importing a neighbour.
-    sys.path.insert(0, str(folder.parent if folder.name == "processors" else folder))
-    loader = SourceFileLoader(f"_processor_{path.stem}", str(path.resolve()))
-    spec = spec_from_loader(loader.name, loader)
-    assert spec is not None
-    sys.modules[loader.name] = module = module_from_spec(spec)
     try:
-        exec(loader.source_to_code(path.read_bytes(), loader.path), module.__dict__)
+        return _run_file(path.resolve())
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
     except Exception as error:
         raise UsageError(f"Cannot load {path}:\n{short_traceback(error)}") from None
+
+
+def _run_file(file: Path) -> ModuleType:
+    project = next((f.parent for f in file.parents if f.name == PROJECT_FOLDER), None)
+    # Importing a neighbour must work; and in a project, `from pipelines.x import ...`.
+    for folder in (project, None if file.parent.name == PROJECT_FOLDER else file.parent):
+        if folder and str(folder) not in sys.path[:2]:
+            sys.path.insert(0, str(folder))
+    name = (project and _name_in_project(file, project)) or f"_processor_{file.stem}"
+    if project and _source_file(sys.modules.get(name)) == str(file):
+        return sys.modules[name]  # Another processor has imported it.
+    loader = SourceFileLoader(name, str(file))
+    spec = spec_from_loader(name, loader)
+    assert spec is not None
+    sys.modules[name] = module = module_from_spec(spec)
+    try:
+        exec(loader.source_to_code(file.read_bytes(), loader.path), module.__dict__)
+    except BaseException:
+        del sys.modules[name]
+        raise
     return module
+
+
+def _name_in_project(file: Path, project: Path) -> str | None:
+    """Its name as a module, so that relative imports work. None if another has the package's."""
+    package = ".".join(file.parent.relative_to(project).parts)
+    try:
+        folders = import_module(package).__path__
+    except ModuleNotFoundError as error:
+        if not package.startswith(error.name or " "):
+            raise
+        return None
+    is_ours = file.parent in [Path(folder).resolve() for folder in folders]
+    return f"{package}.{file.stem.replace('.', '_')}" if is_ours else None
 
 
 def source_files(objects: Iterable[object]) -> list[Path]:
@@ -74,4 +112,7 @@ def short_traceback(error: BaseException) -> str:
     report.stack[:] = [
         frame for frame in report.stack if not frame.filename.startswith(_PACKAGE)
     ] or (report.stack[-3:])
-    return showable("".join(report.format()).rstrip()[-20_000:])
+    text = "".join(report.format()).rstrip()[-20_000:]
+    if (unknown := _UNKNOWN_ARGUMENT.search(text)) and unknown[1] in _FOR_SCRAPYS_ARGUMENT:
+        text += f". Write {_FOR_SCRAPYS_ARGUMENT[unknown[1]]}."
+    return showable(text)

@@ -4,13 +4,14 @@ import mimetypes
 import sys
 import textwrap
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any
 
 import click
 
-from fetchman2.errors import UsageError
+from fetchman2.cli.terminal import table
+from fetchman2.errors import FetchmanError, UsageError
 from fetchman2.fleet.control import Fleet
 from fetchman2.scheduler import choose_scheduler
 from fetchman2.scheduler.contract import Scheduler
@@ -28,17 +29,24 @@ def scheduler_at(redis: str | None, state_dir: str | None) -> Scheduler:
     return choose_scheduler(settings.redis, settings.state_dir)
 
 
-def fleet_command(function: Callable[..., Any]) -> click.Command:
-    """A command on SPIDER_ID. The function gets the Fleet, and `as_json`."""
+def fleet_command(
+    function: Callable[..., Any], for_all: Callable[..., None] | None = None
+) -> click.Command:
+    """A command on SPIDER_ID. The function gets the Fleet, and `as_json`.
+
+    With `for_all` the id may be left out, and then that gets the scheduler.
+    """
 
     @wraps(function)
     def command(spider_id: str, redis: str | None, state_dir: str | None, **options: Any) -> None:
+        if for_all and spider_id is None:
+            return for_all(scheduler_at(redis, state_dir), **options)
         with Fleet(scheduler_at(redis, state_dir), spider_id) as fleet:
             function(fleet, **options)
 
     built = click.command()(command)
     built.params[:0] = [
-        click.Argument(["spider_id"]),
+        click.Argument(["spider_id"], required=not for_all),
         click.Option(["--redis"], metavar="URL", help="The Redis that holds the queue."),
         click.Option(["--state-dir"], metavar="DIR", help="Where SQLite keeps the queue."),
         click.Option(["--json", "as_json"], is_flag=True, help="Print JSON."),
@@ -50,9 +58,28 @@ def say(as_json: bool, text: str, **facts: Any) -> None:
     click.echo(to_json(facts).decode() if as_json else text)
 
 
-@fleet_command
+def _status_of_all(scheduler: Scheduler, as_json: bool) -> None:
+    rows: list[list[Any]] = []
+    for spider_id in sorted(scheduler.spiders()):
+        try:
+            with Fleet(scheduler, spider_id) as fleet:
+                facts = fleet.status(hosts=0)
+        except FetchmanError as error:  # One damaged queue must not hide the others.
+            click.echo(f"{spider_id}: {error}", err=True)
+            continue
+        if as_json:
+            say(True, "", **facts)
+        counts = [facts["stats"].get(name, 0) for name in ("items", "done", "failed")]
+        sizes = facts["waiting"] + facts["leased"], len(facts["workers"])
+        rows.append([spider_id, facts["run_id"], facts["status"], *counts, *sizes])
+    head = ["spider", "run", "status", "items", "pages", "failed", "waiting", "workers"]
+    if not as_json:
+        click.echo(table([head, *rows]) if rows else f"No run is stored in {scheduler.location}.")
+
+
+@partial(fleet_command, for_all=_status_of_all)
 def status(fleet: Fleet, as_json: bool) -> None:
-    """Show a run's progress, workers and slowest hosts."""
+    """Show a run's progress, workers and slowest hosts. With no SPIDER_ID, all runs in brief."""
     facts = fleet.status()
     stats = facts["stats"]
     lines = [

@@ -83,6 +83,6 @@ def harvest(
     if is_preview and not (spider_id or options.join or options.run_id):
         options.restart = True
     options.settings |= api.settings_for(limit, user_agent)
-    options.output = api.stores_for(options.output)
+    options.output = api.stores_for(options.output, processor.spider_id)
     identity = choices | {"sitemaps": sorted(processor.inputs.addresses)}
     sys.exit(execute(processor, options, identity).exit_code)

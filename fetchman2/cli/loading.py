@@ -1,20 +1,29 @@
-"""From `FILE[:Class]` and `-a` arguments to a processor."""
+"""From a file, a folder or a spider's id, and `-a` arguments, to processors."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from inspect import signature
 from pathlib import Path
 from types import ModuleType
+from typing import NamedTuple
 
 from fetchman2.errors import UsageError, did_you_mean
-from fetchman2.processor.base import BaseProcessor
-from fetchman2.usercode import load_module
+from fetchman2.processor.base import BaseProcessor, spider_id_of
+from fetchman2.usercode import PROJECT_FOLDER, load_module
+
+Classes = dict[str, type[BaseProcessor]]
+
+
+class Spider(NamedTuple):
+    id: str
+    reference: str  # FILE:Class
+    about: str = ""
+    error: str = ""  # Why its file cannot be loaded.
 
 
 def load_processor(reference: str, arguments: Mapping[str, str]) -> BaseProcessor:
-    file, _, class_name = reference.rpartition(":")
-    if not (file and class_name.isidentifier()):
-        file, class_name = reference, ""
-    chosen = _choose_class(load_module(Path(file)), class_name, file)
+    if _is_id(reference):
+        reference = _with_id(reference, spiders_in(Path(PROJECT_FOLDER))).reference
+    chosen = _choose_class(reference)
     try:
         signature(chosen).bind(**arguments)
     except TypeError as error:
@@ -22,19 +31,115 @@ def load_processor(reference: str, arguments: Mapping[str, str]) -> BaseProcesso
     return chosen(**arguments)
 
 
-def _choose_class(module: ModuleType, name: str, file: str) -> type[BaseProcessor]:
-    classes = {
-        known: value
-        for known, value in vars(module).items()
+def spiders_named(references: Iterable[str]) -> list[Spider]:
+    """Each is a folder, `FILE[:Class]`, or the id of a spider in processors/."""
+    spiders: list[Spider] = []
+    project = None
+    for reference in references:
+        if _is_id(reference):
+            project = project or spiders_in(Path(PROJECT_FOLDER))
+            spiders.append(_with_id(reference, project))
+        elif is_folder(reference):
+            spiders += spiders_in(Path(reference))
+        else:
+            spiders.append(_described(_split(reference)[0], _choose_class(reference)))
+    return list(dict.fromkeys(spiders))
+
+
+def spiders_in(folder: Path) -> list[Spider]:
+    """One broken file does not hide the others: it is listed with its error."""
+    if not folder.is_dir():
+        raise UsageError(f"There is no folder {str(folder)!r}.")
+    found, broken = dict[type[BaseProcessor], Path](), []
+    for file in sorted(folder.rglob("*.py")):
+        if not any(part.startswith(("_", ".")) for part in file.relative_to(folder).parts):
+            try:
+                found |= dict.fromkeys(_own_classes(load_module(file)).values(), file)
+            except UsageError as error:
+                broken.append(Spider(file.stem, str(file), error=str(error)))
+    if not (found or broken):
+        raise UsageError(f"No file in {folder} defines a subclass of BaseProcessor.")
+    return sorted([_described(found[kind], kind) for kind in _without_bases(found)] + broken)
+
+
+def _without_bases(classes: Iterable[type[BaseProcessor]]) -> list[type[BaseProcessor]]:
+    """A class that others extend is a spider too only if it gives an id or a start of its own."""
+    bases = {base for kind in classes for base in kind.__mro__[1:]}
+
+    def is_spider(kind: type) -> bool:
+        own = [vars(kind).get(name) for name in ("spider_id", "start_requests", "sitemaps")]
+        return kind not in bases or any(value and not callable(value) for value in own)
+
+    return [kind for kind in classes if is_spider(kind) and not kind.__name__.startswith("_")]
+
+
+def _described(file: Path, kind: type[BaseProcessor]) -> Spider:
+    stated = kind.spider_id if isinstance(kind.spider_id, str) else ""
+    about = (kind.__doc__ or kind.spider_name).strip().partition("\n")[0]
+    return Spider(spider_id_of(kind, stated), f"{file}:{kind.__name__}", about)
+
+
+def is_folder(reference: str) -> bool:
+    return Path(reference).is_dir() and not _is_id(reference)
+
+
+def _is_id(reference: str) -> bool:
+    """A project may well keep a spider's output in a folder of the spider's name."""
+    path = _split(reference)[0]
+    is_path = (
+        "/" in reference or reference == PROJECT_FOLDER or path.suffix == ".py" or path.is_file()
+    )
+    return not is_path and Path(PROJECT_FOLDER).is_dir() and not any(path.glob("*.py"))
+
+
+def _with_id(name: str, spiders: list[Spider]) -> Spider:
+    matches = [spider for spider in spiders if spider.id == name]
+    if not matches:
+        hint = did_you_mean(name, [spider.id for spider in spiders])
+        raise UsageError(f"There is no file {name!r}, nor such a spider in processors/. {hint}")
+    refuse_shared_ids(matches)
+    return matches[0]
+
+
+def refuse_shared_ids(spiders: list[Spider]) -> None:
+    first: dict[str, Spider] = {}
+    for spider in spiders:
+        if not spider.error and (other := first.setdefault(spider.id, spider)) is not spider:
+            raise UsageError(
+                f"{other.reference} and {spider.reference} would share one queue, "
+                f"{spider.id!r}. Give each a spider_id of its own."
+            )
+
+
+def _split(reference: str) -> tuple[Path, str]:
+    file, _, class_name = reference.rpartition(":")
+    return (Path(file), class_name) if file and class_name.isidentifier() else (Path(reference), "")
+
+
+def _classes(module: ModuleType) -> Classes:
+    return {
+        name: value
+        for name, value in vars(module).items()
         if isinstance(value, type) and issubclass(value, BaseProcessor)
     }
-    if name in classes:
+
+
+def _own_classes(module: ModuleType) -> Classes:
+    return {
+        name: cls for name, cls in _classes(module).items() if cls.__module__ == module.__name__
+    }
+
+
+def _choose_class(reference: str) -> type[BaseProcessor]:
+    file, name = _split(reference)
+    module = load_module(file)
+    if name in (classes := _classes(module)):
         return classes[name]
-    own = {known: cls for known, cls in classes.items() if cls.__module__ == module.__name__}
+    own = _own_classes(module)
     if name:
         raise UsageError(f"{file} has no processor {name!r}. {did_you_mean(name, list(own))}")
     if not own:
         raise UsageError(f"{file} defines no subclass of BaseProcessor.")
-    if len(own) > 1:
+    if len(spiders := _without_bases(own.values()) or list(own.values())) > 1:
         raise UsageError(f"{file} has several processors. Name one: {file}:{' or :'.join(own)}")
-    return next(iter(own.values()))
+    return spiders[0]

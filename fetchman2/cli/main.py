@@ -11,8 +11,9 @@ from fetchman2.catalog import load
 from fetchman2.errors import FetchmanError, UsageError
 
 COMMANDS = {
-    "run": ("run", "Run a processor, or resume or join its unfinished run."),
-    "status": ("control", "Show a run's progress, workers and hosts."),
+    "run": ("run", "Run one or several spiders, or resume or join their unfinished runs."),
+    "list": ("listing:list_spiders", "Show the spiders in a project's processors/."),
+    "status": ("control", "Show a run's progress, workers and hosts, or all runs in brief."),
     "failed": ("control", "List the requests that failed, and why."),
     "retry": ("control", "Queue the failed requests again."),
     "pause": ("control", "Have all workers take no new requests."),
@@ -39,7 +40,8 @@ class _LazyGroup(click.Group):
         if cmd_name not in COMMANDS:
             return None
         patch_for_gevent(cmd_name)
-        command: click.Command = load(f"fetchman2.cli.{COMMANDS[cmd_name][0]}:{cmd_name}")
+        module, _, name = COMMANDS[cmd_name][0].partition(":")
+        command: click.Command = load(f"fetchman2.cli.{module}:{name or cmd_name}")
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -82,17 +84,24 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 
 
 def run_project(run_py: str, default: str) -> NoReturn:
-    """For a project's run.py: `python run.py [NAME] [options]` runs processors/NAME.py."""
+    """For run.py: `python run.py [NAME... | --all] [options]` runs processors/NAME.py."""
+    from itertools import takewhile
     from pathlib import Path
 
     from fetchman2.errors import did_you_mean
 
-    project, options = Path(run_py).resolve().parent, sys.argv[1:]
-    name = options.pop(0) if options and not options[0].startswith("-") else default
-    name, colon, class_name = name.partition(":")
-    file = project / "processors" / f"{name.removesuffix('.py')}.py"
-    if not file.is_file():
-        known = [path.stem for path in file.parent.glob("[!_]*.py")]
-        click.echo(f"No processor {name!r} in processors/. {did_you_mean(name, known)}", err=True)
-        sys.exit(2)
-    main(["run", f"{file}{colon}{class_name}", *options])
+    folder = Path(run_py).resolve().parent / "processors"
+    names = list(takewhile(lambda argument: not argument.startswith("-"), sys.argv[1:]))
+    options, references = sys.argv[1 + len(names) :], []
+    if "--all" in options:
+        options.remove("--all")
+        main(["run", str(folder), *options])
+    for written in names or [default]:
+        name, colon, class_name = written.partition(":")
+        file = folder / f"{name.removesuffix('.py')}.py"
+        if not file.is_file():
+            hint = did_you_mean(name, [path.stem for path in folder.glob("[!_]*.py")])
+            click.echo(f"No processor {name!r} in processors/. {hint}", err=True)
+            sys.exit(2)
+        references.append(f"{file}{colon}{class_name}")
+    main(["run", *references, *options])

@@ -15,12 +15,13 @@ from typing import Any
 import click
 import gevent
 
-from fetchman2.cli.loading import load_processor
+from fetchman2.cli.loading import is_folder, load_processor, spiders_named
 from fetchman2.cli.terminal import progress_line, set_up_logging
 from fetchman2.errors import FetchmanError, UsageError
 from fetchman2.fleet import supervisor
 from fetchman2.processor.base import BaseProcessor
 from fetchman2.result import Result
+from fetchman2.settings import Settings
 from fetchman2.spider.core import SpiderCore
 from fetchman2.spider.engine import Engine
 from fetchman2.spider.runs import RunChoice
@@ -43,6 +44,18 @@ class RunOptions:
     json_logs: bool = False
     quiet: bool = False
     verbose: bool = False
+
+    def as_arguments(self) -> list[str]:
+        """For another process's command line. `--stats` is left out."""
+        flags = [option.name for option in fields(self) if getattr(self, option.name) is True]
+        return [
+            *(f"--output={target}" for target in self.output),
+            *(f"--arg={name}={value}" for name, value in self.arguments.items()),
+            *(f"--set={name}={value}" for name, value in self.settings.items()),
+            f"--workers={self.workers}",
+            *([f"--run-id={self.run_id}"] if self.run_id is not None else []),
+            *(f"--{flag.replace('_', '-')}" for flag in flags),
+        ]
 
 
 def pairs(_context: click.Context, option: click.Parameter, texts: Sequence[str]) -> dict[str, str]:
@@ -127,8 +140,7 @@ def execute(
     choice = RunChoice(options.run_id, options.join, options.restart, arguments=arguments)
     if errand := supervisor.Errand.received():
         sys.exit(_run_errand(errand, core, choice, options))
-    if options.stats and not options.stats.absolute().parent.is_dir():
-        raise UsageError(f"--stats: there is no folder {str(options.stats.parent)!r}.")
+    _require_stats_folder(options)
 
     def work(engine: Engine) -> None:
         live = sys.stderr.isatty() and not (options.quiet or options.json_logs)
@@ -141,6 +153,11 @@ def execute(
     result, _ = core.drive(choice, work)
     _report(core, result, options)
     return result
+
+
+def _require_stats_folder(options: RunOptions) -> None:
+    if options.stats and not options.stats.absolute().parent.is_dir():
+        raise UsageError(f"--stats: there is no folder {str(options.stats.parent)!r}.")
 
 
 def _work(engine: Engine) -> None:
@@ -204,9 +221,33 @@ def _tune_process() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65_536)), hard))
 
 
+def _run_several(references: Sequence[str], at_once: int, options: RunOptions) -> int:
+    from fetchman2.cli.several import Several, require_room_for_all
+
+    if supervisor.Errand.received():
+        raise UsageError("A job is one spider: submit each by itself.")
+    _require_stats_folder(options)
+    Settings.gather({}, options.settings)  # One message for a mistake, not one from each spider.
+    require_room_for_all(options.output)
+    several = Several(
+        spiders_named(references), options.as_arguments(), json_logs=options.json_logs
+    )
+    exit_code = several.run(at_once)
+    if options.stats:
+        options.stats.write_text(json.dumps(several.facts(), indent=2) + "\n")
+    return exit_code
+
+
 @click.command()
-@click.argument("file", metavar="FILE[:Class]")
+@click.argument("spiders", nargs=-1, required=True, metavar="FILE[:Class]|SPIDER_ID|FOLDER...")
+@click.option("--at-once", type=click.IntRange(1), default=4, show_default=True, metavar="N",
+              help="Of several spiders, how many run at a time.")  # fmt: skip
 @run_options
-def run(file: str, options: RunOptions) -> None:
-    """Run the processor in FILE. An unfinished run is resumed or joined."""
-    sys.exit(execute(load_processor(file, options.arguments), options).exit_code)
+def run(spiders: tuple[str, ...], at_once: int, options: RunOptions) -> None:
+    """Run a file's processor, a spider in processors/, or all in a folder. Name any number.
+
+    An unfinished run is resumed or joined.
+    """
+    if len(spiders) > 1 or is_folder(spiders[0]):
+        sys.exit(_run_several(spiders, at_once, options))
+    sys.exit(execute(load_processor(spiders[0], options.arguments), options).exit_code)

@@ -5,7 +5,7 @@ import logging
 import shutil
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 import gevent
@@ -36,6 +36,17 @@ def set_up_logging(*, as_json: bool = False, quiet: bool = False, verbose: bool 
     logging.basicConfig(handlers=[handler], force=True)
     level = logging.DEBUG if verbose else logging.WARNING if quiet else logging.INFO
     logging.getLogger("fetchman2").setLevel(level)
+
+
+def table(rows: Sequence[Sequence[str | int]]) -> str:
+    """Columns of text to the left, and those of numbers to the right."""
+    columns = []
+    for values in zip(*rows, strict=True):
+        cells = [value if isinstance(value, str) else f"{value:,}" for value in values]
+        align = str.ljust if isinstance(values[-1], str) else str.rjust
+        width = max(map(len, cells))
+        columns.append([align(cell, width) for cell in cells])
+    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
 
 
 @contextmanager

@@ -53,7 +53,7 @@ def harvest(
     processor = harvester(sitemaps, spider_id, choices, preview=not output)
     settings = options | settings_for(limit, user_agent)
     if output:
-        core = SpiderCore(processor, output=stores_for(output), **settings)
+        core = SpiderCore(processor, output=stores_for(output, processor.spider_id), **settings)
         return core.restart() if restart else core.start()
     rows = _Rows()
     core = SpiderCore(processor, output=rows, **settings)
@@ -88,9 +88,9 @@ def settings_for(limit: int | None, user_agent: str | None) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if value is not None}
 
 
-def stores_for(output: Any) -> list[Store]:
+def stores_for(output: Any, spider_id: str) -> list[Store]:
     targets = output if isinstance(output, list | tuple) else [output]
-    return [store_for(target, table="pages", key=["url"]) for target in targets]
+    return [store_for(target, table="pages", key=["url"], spider=spider_id) for target in targets]
 
 
 class _Rows(Store):

@@ -1,7 +1,7 @@
 """SitemapProcessor: finds a site's pages by its sitemaps or links, and makes a row of each."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -31,9 +31,11 @@ from fetchman2.harvesting.rows import Rows, extras_of
 from fetchman2.harvesting.sieve import Sieve
 from fetchman2.harvesting.sitemaps import Entry, read_sitemap, require_sitemap
 from fetchman2.processor.base import BaseProcessor
+from fetchman2.processor.callbacks import Callbacks
+from fetchman2.processor.rules import Regex, compiled
 from fetchman2.web import urls
 from fetchman2.web.domains import site_of
-from fetchman2.web.request import Request
+from fetchman2.web.request import Callback, Request
 from fetchman2.web.response import Response
 from fetchman2.web.robots import RobotsRules
 
@@ -63,6 +65,7 @@ class SitemapProcessor(BaseProcessor):
     """
 
     sitemaps: Any = ()  # Addresses, or files that list them.
+    sitemap_callbacks: Mapping[Regex, Callback] = {}  # By URL. The first match counts.
     include: Patterns = ()
     exclude: Patterns = ()
     since: Moment = None
@@ -96,7 +99,12 @@ class SitemapProcessor(BaseProcessor):
         self._checks = _Checks(self._intake)
         self._learner = Learner() if self.learn else None
         self._reader = Reader(self.content, self.templates, self._learner)
-        self._has_own_process = type(self).process is not SitemapProcessor.process
+        name_of = Callbacks(self).name_of
+        pairs = dict(self.sitemap_callbacks).items()
+        self._callbacks = [
+            (compiled(regex, "sitemap_callbacks"), name_of(own)) for regex, own in pairs
+        ]
+        self._has_own_process = bool(pairs) or type(self).process is not SitemapProcessor.process
         self._rows = Rows(self._reader, markdown=self.markdown, eager=not self._has_own_process)
         self._sieve = Sieve(self._reader, keep, self._wanted)
         self._follower = Follower(self._filter.excludes, self._is_added, render=self.render)
@@ -114,6 +122,11 @@ class SitemapProcessor(BaseProcessor):
     def wants(self, entry: Entry) -> bool:
         """Whether to store a page. If not, it is fetched only where its links are followed."""
         return self._filter.passes(entry)
+
+    def _callback_for(self, url: str) -> str | None:
+        """None if there are `sitemap_callbacks`, and none is for this page."""
+        matches = (name for regex, name in self._callbacks if regex.search(url))
+        return next(matches, None) if self._callbacks else "process"
 
     def process(self, response: Response) -> Any:
         """The callback for each page."""
@@ -158,7 +171,9 @@ class SitemapProcessor(BaseProcessor):
             is_inside = is_under(response.url, response.meta.get("under", "/"))
             if not (is_inside and self.wants(Entry(response.url, published=date))):
                 raise Skip("filtered")
-        results = self.process(response)
+        if (callback := self._callback_for(response.request.first_url)) is None:
+            raise Skip("filtered")
+        results = getattr(self, callback)(response)
         yield from results if isinstance(results, list | tuple | set | Iterator) else [results]
 
     def _wanted(self, url: str, page: Response) -> Request | None:
@@ -247,7 +262,7 @@ class SitemapProcessor(BaseProcessor):
                 yield _sitemap_request(url, meta, required=True)
             elif not is_under(url, meta.get("under", "/")):
                 tally.leave(ledger.OUTSIDE + meta["under"])
-            elif not self.wants(listed._replace(url=url)):
+            elif not (self.wants(listed._replace(url=url)) and self._callback_for(url)):
                 tally.leave(ledger.FILTERED)
             elif room is not None and tally.taken >= room:
                 tally.leave(ledger.OVER_LIMIT)
@@ -256,6 +271,8 @@ class SitemapProcessor(BaseProcessor):
                     taken.add(url)
                 tally.taken += 1
                 request = self._follower.page(url, meta, PAGE_PRIORITY, follow=follow)
+                if self._callbacks and not follow:
+                    request.callback = self._callback_for(url)
                 if listed.lastmod and len(listed.lastmod) < 50 and read_moment(listed.lastmod):
                     request.meta["lastmod"] = listed.lastmod
                 yield request

@@ -20,7 +20,7 @@ _INSTEAD_OF_ATTRIBUTE = {
     "handle_httpstatus_list": "Name it handle_statuses.",
     "http_user": "Write auth = (user, password).",
     "sitemap_urls": "Name it sitemaps, in a SitemapProcessor.",
-    "sitemap_rules": "Name it callbacks, in a SitemapProcessor.",
+    "sitemap_rules": "Write sitemap_callbacks = {regex: callback}, in a SitemapProcessor.",
 }
 _INSTEAD_OF_METHOD = {
     "parse": "The default callback is named process.",

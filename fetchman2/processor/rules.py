@@ -10,6 +10,7 @@ from fetchman2.errors import UsageError
 from fetchman2.web.request import Callback, Request
 from fetchman2.web.response import Response
 
+Regex = str | re.Pattern[str]
 _LINKS_AND_FRAMES = "a::attr(href), area::attr(href), frame::attr(src), iframe::attr(src)"
 
 
@@ -18,16 +19,20 @@ class LinkExtractor:
 
     def __init__(
         self,
-        regex_str: str | re.Pattern[str] | None = None,
+        regex_str: Regex | None = None,
         css_str: str | None = None,
         process_value: Callable[[str], Iterable[str] | None] | None = None,
+        *,
+        deny: Regex | Iterable[Regex] = (),
+        xpath_str: str | None = None,
     ) -> None:
-        try:
-            self._regex = re.compile(regex_str) if regex_str else None
-        except re.error as error:
-            raise UsageError(f"LinkExtractor: bad regex {regex_str!r}: {error}") from None
+        self._regex = compiled(regex_str, "LinkExtractor") if regex_str else None
+        denied = [deny] if isinstance(deny, str | re.Pattern) else deny
+        self._denied = [compiled(regex, "LinkExtractor") for regex in denied if regex]
+        self._xpath = _link_path(xpath_str) if xpath_str else ""
         self._process_value = process_value
-        self._query = _link_query(css_str or ("*" if regex_str else "a, area"))
+        css = css_str or ("" if xpath_str else "*" if regex_str else "a, area")
+        self._query = css and _link_query(css)
 
     def extract_links(self, response: Response) -> list[str]:
         """Full http(s) URLs, each once, in the page's order."""
@@ -36,7 +41,9 @@ class LinkExtractor:
     def _links(self, response: Response) -> list[str]:
         hrefs: Iterable[str]
         if self._process_value is None:
-            hrefs = response.css(self._query).getall()
+            hrefs = response.css(self._query).getall() if self._query else []
+            if self._xpath:
+                hrefs = [*hrefs, *response.xpath(self._xpath).getall()]
         else:
             found = self._process_value(response.text) or ()
             hrefs = [found] if isinstance(found, str) else found
@@ -44,10 +51,36 @@ class LinkExtractor:
         return [link for link in dict.fromkeys(links) if type(link) is str]
 
     def _matching(self, links: list[str]) -> list[str]:
-        if self._regex is None:
-            return links
-        search = self._regex.search  # A pattern may name a route, or end where the page's URL does.
-        return [url for url in links if search(url) or ("#" in url and search(url.split("#")[0]))]
+        if self._regex is not None:
+            links = _found(self._regex, links)
+        if self._denied:
+            denied = {url for regex in self._denied for url in _found(regex, links)}
+            links = [url for url in links if url not in denied]
+        return links
+
+
+def compiled(regex: Regex, where: str) -> re.Pattern[str]:
+    try:
+        return re.compile(regex)
+    except (re.error, TypeError) as error:
+        raise UsageError(f"{where}: bad regex {regex!r}: {error}") from None
+
+
+def _found(regex: re.Pattern[str], links: list[str]) -> list[str]:
+    search = regex.search  # A pattern may name a route, or end where the page's URL does.
+    return [url for url in links if search(url) or ("#" in url and search(url.split("#")[0]))]
+
+
+def _link_path(xpath: str) -> str:
+    """The XPath for the values that this one chooses, and for the links in its elements."""
+    from lxml import etree
+
+    try:
+        etree.XPath(xpath)
+    except etree.XPathSyntaxError as error:
+        raise UsageError(f"LinkExtractor: bad XPath {xpath!r}: {error}") from None
+    within = f"({xpath})/descendant-or-self::*"
+    return f"({xpath})[not(self::*)] | {within}/@href | {within}/@src"
 
 
 @lru_cache(maxsize=256)
@@ -87,7 +120,7 @@ def apply_rules(rules: Sequence[Rule], response: Response, processor: Any) -> It
     links_by_source: dict[Any, list[str]] = {}  # Rules that differ only in regex share the work.
     for rule in sorted(rules, key=lambda rule: -rule.priority):
         extractor = rule.link_extractor
-        source = extractor._process_value or extractor._query
+        source = extractor._process_value or (extractor._query, extractor._xpath)
         if source not in links_by_source:
             links_by_source[source] = extractor._links(response)
         links = extractor._matching(links_by_source[source])

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import gevent
 
@@ -20,7 +20,7 @@ from fetchman2.processor.callbacks import Callbacks
 from fetchman2.result import Result
 from fetchman2.scheduler import choose_scheduler
 from fetchman2.scheduler.contract import Scheduler
-from fetchman2.settings import Settings
+from fetchman2.settings import SettingNames, Settings
 from fetchman2.spider.engine import Engine
 from fetchman2.spider.features import feature_hooks, stand_in_downloader
 from fetchman2.spider.parts import Parts
@@ -45,18 +45,18 @@ class SpiderCore:
         output: Target | Sequence[Target] = (),
         hooks: Sequence[Any] = (),
         overrides: Mapping[str, Any] | None = None,
-        **settings: Any,
+        **settings: Unpack[SettingNames],
     ) -> None:
         """`overrides` are settings that beat FETCHMAN2_* variables, as the command line's do."""
         if not isinstance(processor, BaseProcessor):
             raise UsageError(f"SpiderCore takes an instance of a BaseProcessor, not {processor!r}.")
         aliases = {"concurrency": batch_size, "host_delay": time_sleep}
-        settings |= {name: value for name, value in aliases.items() if value is not None}
+        given = {**settings} | {name: value for name, value in aliases.items() if value is not None}
         self.processor = processor
         self.spider_id = require_name(
             spider_id_of(type(processor), processor.spider_id), "The spider_id"
         )
-        self.settings = Settings.gather(settings_of(processor) | settings, overrides)
+        self.settings = Settings.gather(settings_of(processor) | given, overrides)
         self.use_proxy = use_proxy
         self._test = test
         self._scheduler = scheduler

@@ -49,7 +49,7 @@ class NamedStores(Store):
         self._stores: dict[str, Store] = {}
         self._run_id = ""
         self.by_kind = filled(target, kind="") != target
-        pattern = make(target)  # Never opened. It has the name without a password.
+        self.pattern = pattern = make(target)  # Never opened. Its name has no password.
         self.name, self.blocking, self.interval = pattern.name, pattern.blocking, pattern.interval
 
     def open(self) -> None:

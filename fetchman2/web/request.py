@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from hashlib import blake2b
 from itertools import compress
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypedDict
 from urllib.parse import urlencode
 
 import msgspec
@@ -36,6 +36,39 @@ def digest(*parts: bytes) -> bytes:
     """128 bits: a collision is not expected before 10^19 requests."""
     joined = parts[0] if len(parts) == 1 else msgspec.msgpack.encode(parts)
     return blake2b(joined, digest_size=16).digest()
+
+
+class RequestOptions(TypedDict, total=False):
+    """For type checkers: the arguments that `follow` and `form` both pass on to Request."""
+
+    headers: Mapping[str, str] | None
+    method: str | None
+    cookies: Mapping[str, str] | None
+    meta: Mapping[str, Any] | None
+    cb_kwargs: Mapping[str, Any] | None
+    errback: Callback | None
+    priority: int
+    allow_redirects: bool
+    timeout: float | None
+    duplicate_remove: bool
+    params: Fields | None
+    auth: tuple[str, str] | None
+    proxy: str | None
+    session: str | None
+    render: Any
+    downloader: str | None
+    key: str | None
+    required: bool | None
+    idempotent: bool | None
+    max_size: int | None
+    save_to: str | os.PathLike[str] | None
+    allow_partial: bool
+    obey_robots: bool
+
+
+class LinkOptions(RequestOptions, total=False):
+    data: Fields | str | bytes | None
+    json: Any
 
 
 class Request:

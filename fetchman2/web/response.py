@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property, lru_cache, partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 import msgspec
 from frostwork import encoding as encodings
@@ -16,7 +16,7 @@ from fetchman2.errors import HttpError, Refused, UsageError
 from fetchman2.secrets import redact
 from fetchman2.web import queries, urls
 from fetchman2.web.headers import Headers
-from fetchman2.web.request import Callback, Request
+from fetchman2.web.request import Callback, LinkOptions, Request, RequestOptions
 from fetchman2.web.scan import Scan, ScanPlan
 from fetchman2.web.trail import Trail
 from fetchman2.web.values import Values
@@ -45,6 +45,19 @@ class SavedFile(NamedTuple):
     path: str
     size: int
     sha256: str
+
+
+class _ScrapysName:
+    """Not `__getattr__`, which would slow every other attribute."""
+
+    def __init__(self, ours: str) -> None:
+        self._ours = ours
+
+    def __set_name__(self, _owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, _response: object, _owner: type) -> None:
+        raise AttributeError(f"A Response has no {self._name!r}. Write {self._ours}.")
 
 
 class Response:
@@ -249,14 +262,17 @@ class Response:
         *,
         css: str | None = None,
         click: str | bool = True,
-        **options: Any,
+        callback: Callback | None = None,
+        **options: Unpack[RequestOptions],
     ) -> Request:
         """Submit a form as a browser would, with `data` filled in. Takes Request's arguments."""
         from fetchman2.web.forms import submission
 
-        return submission(self, data or {}, css, click, options)
+        return submission(self, data or {}, css, click, {**options, "callback": callback})
 
-    def follow(self, href: Any, callback: Callback | None = None, **options: Any) -> Request:
+    def follow(
+        self, href: Any, callback: Callback | None = None, **options: Unpack[LinkOptions]
+    ) -> Request:
         """A request for a link, given as text or as a selector. Takes Request's arguments."""
         if type(href) is not str:
             href = _href_of(href)
@@ -276,6 +292,30 @@ class Response:
         request = Request(self.nice_join(href), callback=callback, **options)
         request.trail = self.trail_of_links
         return request
+
+    def follow_all(
+        self,
+        urls: Iterable[Any] | None = None,
+        callback: Callback | None = None,
+        *,
+        css: str | None = None,
+        xpath: str | None = None,
+        **options: Unpack[LinkOptions],
+    ) -> list[Request]:
+        """`follow` for each of these links, or for each that a selector finds."""
+        if [urls is None, css is None, xpath is None].count(False) != 1:
+            raise UsageError("Give follow_all one of urls, css and xpath.")
+        if urls is None:
+            urls = self.css(css) if css is not None else self.xpath(xpath or "")
+        if isinstance(urls, Values | str):
+            urls = [urls] if isinstance(urls, str) else urls.getall()
+        return [self.follow(href, callback, **options) for href in urls]
+
+    if not TYPE_CHECKING:
+        urljoin = _ScrapysName("response.nice_join(href), or response.follow(href)")
+        body = _ScrapysName("response.content")
+        status = _ScrapysName("response.status_code")
+        cb_kwargs = _ScrapysName("response.request.cb_kwargs")
 
     @cached_property
     def trail_of_links(self) -> Trail:
