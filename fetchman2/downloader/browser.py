@@ -4,6 +4,7 @@ So a rendered page has the crawl's own proxy, TLS checks, limits and private-add
 """
 
 import importlib
+import re
 import shutil
 import time
 from itertools import chain
@@ -23,7 +24,7 @@ from fetchman2.web.cookies import cookies_except, merged_cookies
 from fetchman2.web.domains import site_of
 from fetchman2.web.headers import Headers, is_token, wire_form
 from fetchman2.web.outgoing import Outgoing
-from fetchman2.web.redirects import is_redirect
+from fetchman2.web.redirects import is_redirect, refreshes_to
 from fetchman2.web.request import Request
 from fetchman2.web.response import Response
 from fetchman2.web.set_cookie import EXPIRED, Cookie
@@ -35,6 +36,7 @@ PAGES_PER_BROWSER = 500  # Then a fresh one takes over, whatever the old one has
 STARTING_TIME = 90.0
 PARALLEL_PARTS, MAX_PARTS = 6, 2000  # Of one page: its scripts, styles and calls.
 _HTML = ("text/html", "application/xhtml+xml")
+_HTML_START = re.compile(rb"(?i)\s*+<(?:!doctype\s+html|html|head|body|script)\b")
 _OF_THE_TRANSFER = (
     "content-length",
     "content-encoding",
@@ -70,12 +72,14 @@ class BrowserDownloader(OnePerCrawl):
             self._via.open(crawl)
 
     def download(self, request: Outgoing) -> Response:
+        if request.sink or request.is_for_robots_txt:
+            return self._via.download(request)
         if not self._free_pages.acquire(timeout=1):
             raise Later(0.5)  # Requests that need no browser can use its place meanwhile.
         try:
             began = time.monotonic()
             answer = self._via.download(Outgoing.of(request, url=request.url.partition("#")[0]))
-            if answer.media_type not in _HTML or answer.status_code != 200 or request.sink:
+            if not (_is_html(answer) and self._is_wanted(request, answer)):
                 return answer
             left = request.timeout and max(request.timeout - (time.monotonic() - began), 0.001)
             return _Page(self._crawl, self._via, request, answer).render(self._browser(), left)
@@ -85,6 +89,18 @@ class BrowserDownloader(OnePerCrawl):
                 if channel in self._retired:
                     self._retired.remove(channel)
                     channel.close()
+
+    def _is_wanted(self, request: Outgoing, answer: Response) -> bool:
+        """Whether the user's code will get this answer as a page."""
+        status = answer.status_code
+        if is_redirect(answer) or refreshes_to(request, answer):
+            return False
+        if status < 300 or status in self._crawl.processor.handle_statuses:
+            return True
+        if status < 400:
+            return not request.allow_redirects
+        # `self.fetch` returns any status, but first tries again after these.
+        return not _is_queued(self._crawl) and status < 500 and status not in (408, 425, 429)
 
     def _browser(self) -> Channel:
         self._rendered += 1
@@ -102,13 +118,24 @@ class BrowserDownloader(OnePerCrawl):
         self._via.close()
 
 
+def _is_html(answer: Response) -> bool:
+    if not answer.media_type:
+        return bool(_HTML_START.match(answer.content))
+    return answer.media_type in _HTML and bool(answer.content)
+
+
+def _is_queued(crawl: Crawl) -> bool:
+    """Whether this download is of a request from the queue, and not one of `self.fetch`."""
+    return crawl.attempt is not None and crawl.attempt.response is None
+
+
 class _Page:
     def __init__(self, crawl: Crawl, via: Downloader, request: Outgoing, answer: Response) -> None:
         self._crawl = crawl
         self._via = via
         self._request = request
         self._answer = answer  # That of the document which the browser shows.
-        self._failure: FetchmanError | None = None  # Of a page that an action led to.
+        self._keeps_scope = _is_queued(crawl)
         self._turns = BoundedSemaphore(PARALLEL_PARTS)
         self._parts = 0
         # Those of a Cookie header that the user wrote are in no jar.
@@ -127,10 +154,10 @@ class _Page:
             try:
                 with gevent.Timeout(seconds, False):
                     for kind, *values in chain([first], inbox):
-                        if self._failure:
-                            raise self._failure
                         if kind == "fetch":
-                            fetching.spawn(self._serve, channel, number, *values)
+                            fetching.spawn(self._serve, channel, number, inbox, *values)
+                        elif kind == "lost":
+                            raise values[0]
                         elif kind == "step":
                             step = values[0]
                         elif kind == "done":
@@ -155,26 +182,42 @@ class _Page:
             "url": request.url,
             "user_agent": request.headers.get("User-Agent"),
             "cookies": list(map(_for_browser, stored)),
-            "document": _for_page(document, content_type),
+            "referer": request.headers.get("Referer") or None,
+            # Chromium has pages of its own for some statuses.
+            "document": [200, *_for_page(document, content_type)[1:]],
             "wait_for": options.get("wait_for"),
             "actions": options.get("actions", []),
             "images": options.get("images", False),
+            "frames": bool(options.get("frames")),
         }
 
-    def _serve(self, channel: Channel, number: int, key: str, *described: Any) -> None:
+    def _serve(self, channel: Channel, number: int, inbox: Any, key: str, *described: Any) -> None:
         *wanted, is_page = described
         try:
+            part = self._part(*wanted)
+            if is_page:
+                self._require_allowed(part)
             with self._turns:
-                answer = self._fetch(self._part(*wanted))
+                answer = self._fetch(part)
         except FetchmanError as error:
             reason = error.reason if isinstance(error, Refused) else "download"
             self._crawl.stats.inc_value(f"browser/failed_parts/{reason}")
             if is_page:
-                self._failure = error
+                inbox.put(["lost", error])
             return channel.send(number, "answer", key, None)
         if is_page and not is_redirect(answer):
             self._answer = answer
         channel.send(number, "answer", key, _for_page(answer))
+
+    def _require_allowed(self, part: Outgoing) -> None:
+        """A page that an action leads to keeps to the rules for a redirect."""
+        page = self._request
+        if urls.is_same_page(part.url, page.url):
+            return
+        if self._keeps_scope and not self._crawl.processor.allows(page.replace(url=part.url)):
+            raise Refused("out_of_scope", f"It leads to {part!r}, outside allowed_domains")
+        if page.obey_robots:
+            self._crawl.require_robots_consent(Outgoing.of(part, downloader=page.downloader))
 
     def _fetch(self, part: Outgoing) -> Response:
         try:

@@ -12,12 +12,26 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import msgpack
 from playwright.async_api import Browser, Error, Page, async_playwright
 
+DISABLED_FEATURES = [
+    # Two fifths of a page's cost: each new window's address bar is itself made of web pages,
+    # and spare processes are started for pages that never come.
+    *("WebUIOmniboxPopup", "WebUIOmniboxAimPopup", "WebUIOmniboxFullPopup", "InitialWebUI"),
+    *("WebUIReloadButton", "PreloadTopChromeWebUI", "SpareRendererForSitePerProcess"),
+    *("RenderDocument", "BackForwardCache"),
+    # This list takes the place of Playwright's, which turns these off too.
+    *("HttpsUpgrades", "HttpsFirstBalancedModeAutoEnable", "PaintHolding", "MediaRouter"),
+    *("AvoidUnnecessaryBeforeUnloadCheckSync", "AvoidCorsURLLoaderRestartOnRedirect"),
+    *("ThirdPartyStoragePartitioning", "DestroyProfileOnBrowserClose", "OptimizationHints"),
+    *("LensOverlay", "AimEnabled", "PreconnectToSearch", "NetworkTimeServiceQuerying"),
+]
 FLAGS = [
+    f"--disable-features={','.join(DISABLED_FEATURES)}",
     "--disable-gpu",
     "--disable-quic",
     "--no-first-run",
@@ -34,6 +48,10 @@ FLAGS = [
 ]
 QUIET, LONGEST_SETTLING = 0.3, 10.0
 NEVER_LOADED = {"Media", "Font", "Ping", "EventSource", "CSPViolationReport", "Prefetch"}
+READ_PAGE, SCROLL_PAGE = (
+    Path(__file__).with_name(name).read_text() for name in ("read_page.js", "scroll_page.js")
+)
+LOAD_FRAMES = "() => document.querySelectorAll('iframe[loading]').forEach(f => f.loading = 'eager')"
 
 
 class Rendering:
@@ -86,17 +104,56 @@ class Rendering:
     async def _drive(self, page: Page) -> tuple[str, str]:
         job = self._job
         self._tell("step", "loading the page")
-        await page.goto(job["url"], wait_until="domcontentloaded")
+        await page.goto(job["url"], wait_until="domcontentloaded", referer=job["referer"])
         last = [["wait_for", job["wait_for"]]] if job["wait_for"] else []
         if job["actions"] or not last:
             await self._settle()
         for name, *arguments in [*job["actions"], *last]:
             self._tell("step", " ".join([name, *map(repr, arguments[:1])])[:200])
             await self._act(page, name, *arguments)
-        if not last:
+        if job["frames"]:
+            await self._call(LOAD_FRAMES)
+        if job["frames"] or not last:
             await self._settle()
         self._tell("step", "reading the page")
-        return page.url, await page.content()
+        return await self._read((await self._session.send("Page.getFrameTree"))["frameTree"])
+
+    async def _read(self, tree: dict[str, Any]) -> tuple[str, str]:
+        """A frame's URL and HTML. No script can reach into a frame from another origin."""
+        send, frame = self._session.send, tree["frame"]["id"]
+        world, contents, owners = await self._world(frame), [], []
+        for child in tree.get("childFrames", []) if self._job["frames"] else []:
+            if "unreachableUrl" not in child["frame"]:
+                with suppress(Error):  # It may have gone meanwhile.
+                    _, html = await self._read(child)
+                    owner = await send("DOM.getFrameOwner", {"frameId": child["frame"]["id"]})
+                    node = {"backendNodeId": owner["backendNodeId"], "executionContextId": world}
+                    owners.append((await send("DOM.resolveNode", node))["object"]["objectId"])
+                    contents.append(html)
+        arguments = [{"value": frame != self._main_frame}, {"value": contents}]
+        arguments += [{"objectId": owner} for owner in owners]
+        url, html = await self._call(READ_PAGE, world, arguments)
+        return url, html
+
+    async def _world(self, frame: str) -> int:
+        """A place for our own scripts, in which the page's cannot interfere."""
+        made = await self._session.send("Page.createIsolatedWorld", {"frameId": frame})
+        return int(made["executionContextId"])
+
+    async def _call(self, function: str, world: int = 0, arguments: Any = ()) -> Any:
+        answer = await self._session.send(
+            "Runtime.callFunctionOn",
+            {
+                "functionDeclaration": function,
+                "executionContextId": world or await self._world(self._main_frame),
+                "arguments": list(arguments),
+                "awaitPromise": True,
+                "returnByValue": True,
+            },
+        )
+        if "exceptionDetails" in answer:
+            raise Error(answer["result"].get("description", "A script failed"))
+        return answer["result"].get("value")
 
     async def _act(self, page: Page, name: str, target: Any, *arguments: Any) -> None:
         if name == "wait":
@@ -108,8 +165,7 @@ class Rendering:
         elif name == "scroll":
             height = None
             for _ in range(target):
-                scroll = "scrollTo(0, 1e9), document.documentElement.scrollHeight"
-                if height == (height := await page.evaluate(scroll)):
+                if height == (height := await self._call(SCROLL_PAGE)):
                     break
                 await self._settle()
         else:

@@ -5,7 +5,7 @@ from typing import Any
 
 from fetchman2.errors import UsageError, did_you_mean
 
-OPTIONS = ["wait_for", "actions", "images"]
+OPTIONS = ["wait_for", "actions", "images", "frames"]
 ACTIONS: dict[str, tuple[Any, ...]] = {  # The types of each one's arguments.
     "click": (str,),
     "hover": (str,),

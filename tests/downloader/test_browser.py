@@ -12,7 +12,7 @@ from support.proxies import SocksProxy
 from support.services import wait_until
 from support.site import Reply, redirect
 
-from fetchman2 import BrowserDownloader, Halt, Request, UsageError
+from fetchman2 import BrowserDownloader, Halt, LinkExtractor, Request, Rule, UsageError
 
 pytestmark = pytest.mark.slow
 FILLED = """<h1></h1><script>fetch("/api").then(r => r.text())
@@ -70,6 +70,88 @@ def test_page_actions(site):
     assert (page.url, len(page.css("p")), page.css("title::text").get()) == (
         site.url + "found", 4, "done",
     )  # fmt: skip
+
+
+def test_shadow_roots_are_read_and_frames_on_request(site, make_site):
+    other = make_site()
+    site.pages["/"] = f"""<!doctype html><my-card>a &lt; b<!--c--><i>light</i></my-card><br>
+        <iframe src="{other.url}dir/jobs"></iframe><p style="height: 9999px"></p>
+        <iframe loading="lazy" src="/frames"></iframe><noscript><b>off</b></noscript><script>
+        const root = document.querySelector("my-card").attachShadow({{mode: "open"}});
+        root.innerHTML = "<b>7</b><span></span><slot></slot>";
+        root.querySelector("span").attachShadow({{mode: "open"}}).innerHTML = "<u>deep</u>";
+        Set = Array.prototype.map = null</script>"""
+    other.pages["/dir/jobs"] = '<a href="1?a&amp;b">Picker</a><img src="p.png">'
+    site.pages |= {"/frames": '<frameset><frame src="/leaf"></frameset>', "/leaf": "<h2>leaf</h2>"}
+    framed = [Request(site.url + path, render={"frames": True}) for path in ("", "frames")]
+    plain, page, frameset = outcomes([Request(site.url, render="my-card > b"), *framed])
+    card = "<b>7</b><span><u>deep</u></span><slot></slot>a &lt; b<!--c--><i>light</i>"
+    assert f"<body><my-card>{card}</my-card><br>" in plain.text and "Picker" not in plain.text
+    assert plain.text.startswith("<!DOCTYPE html>") and "<b>off</b>" in plain.text
+    assert page.css("[data-frame] a::attr(href)").getall() == [other.url + "dir/1?a&b"]
+    assert page.css("h2::text").getall() == frameset.css("h2::text").getall() == ["leaf"]
+
+
+def test_scrolling_passes_every_part_of_a_page_or_its_pane(site):
+    parts = (
+        "<section style='height: 1500px'></section>" * 6
+        + """<script>
+        const watch = new IntersectionObserver(entries => entries.forEach(
+            entry => entry.isIntersecting && (entry.target.innerHTML = "<b>seen</b>")));
+        document.querySelectorAll("section").forEach(part => watch.observe(part))</script>"""
+    )
+    site.pages["/page"] = "<!doctype html><style>html {scroll-behavior: smooth}</style>" + parts
+    site.pages["/pane"] = "<div style='height: 90vh; overflow: auto'>" + parts
+    render = {"actions": [("scroll", 1)]}
+    pages = outcomes([Request(site.url + path, render=render) for path in ("page", "pane")])
+    assert [len(page.css("b")) for page in pages] == [6, 6]
+
+
+def test_rules_keep_an_app_s_routes_but_not_its_anchors(site):
+    site.pages["/"] = """<a href="#/a"></a><a href="#!b"></a><a href="#top"></a><a href="#/"></a>
+        <script>document.write(`<h1>${location.hash} ${document.referrer}</h1>`)</script>"""
+
+    class App(Follow):
+        rules = [Rule(LinkExtractor())]
+
+        def process(self, response):
+            yield {"h1": heading(response)}
+            yield from self.follow_rules(response)
+
+    result = crawl(App(start_requests=[site.url, site.url + "#/start"]), downloader="browser")
+    shown = sorted(item["h1"] for item in result.collected)
+    assert shown == [" ", f"#!b {site.url}", f"#/a {site.url}", "#/start "]
+
+
+def test_an_error_page_is_rendered_only_for_code_that_gets_it(site):
+    site.pages |= {f"/{status}": Reply(FILLED, status) for status in (201, 403, 404, 410)}
+    site.pages["/api"] = "filled"
+
+    class Statuses(Follow):
+        handle_statuses = [404]
+
+        def process(self, response):
+            yield {response.status_code: heading(response)}
+            if response.status_code == 404:
+                yield {410: heading(self.fetch(Request(site.url + "410", render=True)))}
+
+    starts = [Request(f"{site.url}{status}", render=True) for status in (201, 403, 404)]
+    result = crawl(Statuses(start_requests=starts), concurrency=1)
+    assert result.collected == [{status: "filled"} for status in (201, 404, 410)]
+    assert (result["failed/http_403"], len(site.hits_of("/api"))) == (1, 3)
+
+
+def test_actions_keep_to_robots_txt_and_the_scope(site, make_site):
+    other_port, off_site = make_site(), make_site("127.0.0.2")
+    site.pages["/robots.txt"] = other_port.pages["/robots.txt"] = "User-agent: *\nDisallow: /secret"
+    site.pages["/hop"], other_port.pages["/"] = redirect("/secret"), "<h1>open</h1>"
+    targets = ["/hop", other_port.url + "secret", off_site.url, other_port.url]
+    site.pages["/"] = "".join(f'<a id="a{n}" href="{to}">x</a>' for n, to in enumerate(targets))
+    starts = [Request(site.url, render={"actions": [("click", f"#a{n}")]}) for n in range(4)]
+    result = crawl(Follow(start_requests=starts, allowed_domains=[site.host]), host_concurrency=1)
+    assert [item["h1"] for item in result.collected] == ["open"]
+    assert result.under("failed/") == {"robots": 2, "out_of_scope": 1}
+    assert site.hits_of("/secret") == other_port.hits_of("/secret") == off_site.hits == []
 
 
 def test_cookies_go_both_ways(site):
