@@ -23,7 +23,7 @@ def seed(parts: Parts, tools: Tools) -> None:
     if tools.fetcher.logins:
         tools.fetcher.logins.begin()
     before_any_page.set(True)
-    _feed(tools, (seed.with_trail(_START) for seed in parts.processor.seeds()))
+    _feed(tools, (seed.with_trail(_start_trail(seed)) for seed in parts.processor.seeds()))
     before_any_page.set(False)
     for last_requests in parts.hooks.last_requests:
         client.sync()
@@ -32,6 +32,11 @@ def seed(parts: Parts, tools: Tools) -> None:
         _feed(tools, last_requests())
     client.batch.seeded = True
     client.wake.set()
+
+
+def _start_trail(seed: Request) -> Trail:
+    """It has a referrer if it is a link or a form of a page that `start_requests` fetched."""
+    return _START._replace(referrer=seed.trail.referrer) if seed.trail.referrer else _START
 
 
 def _feed(tools: Tools, requests: Iterable[Request]) -> None:

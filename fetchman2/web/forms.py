@@ -49,9 +49,8 @@ def submission(
     url = page.nice_join(attribute("action")) if attribute("action") else page.url
     if type(url) is urls.DeadLink:
         raise UsageError(f"The form on {page!r} is sent by a script, not to a URL.")
-    # Sites check these two against forged requests.
-    origin, is_post = urls.origin_of(page.url), attribute("method").lower() == "post"
-    headers = {"Referer": page.url if urls.origin_of(url) == origin else f"{origin}/"}
+    is_post = attribute("method").lower() == "post"
+    headers = {"Origin": urls.origin_of(page.url)}  # Sites check it against forged requests.
     options.setdefault("session", page.request.session)
     enctype = attribute("enctype").lower() if is_post else ""
     if enctype == "multipart/form-data":
@@ -63,9 +62,9 @@ def submission(
         body = "&".join(f"{_escaped(k, codec)}={_escaped(v, codec)}" for k, v in fields).encode()
         if not is_post:
             url = f"{re.split('[?#]', url)[0]}?{body.decode()}"
-            return Request(url, headers=headers | (options.pop("headers", None) or {}), **options)
+            return Request(url, **options)
         headers["Content-Type"] = "application/x-www-form-urlencoded"
-    headers |= {"Origin": origin, **(options.pop("headers", None) or {})}
+    headers |= options.pop("headers", None) or {}
     return Request(url, data=body, headers=headers, **options)
 
 

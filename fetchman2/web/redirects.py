@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable
+from string import punctuation
+from urllib.parse import quote
 
 from fetchman2.errors import Refused
 from fetchman2.tracing import trace
@@ -37,8 +39,9 @@ def next_hop(request: Request, response: Response, max_redirects: int) -> Reques
     if target := refreshes_to(request, response):
         keeps_method, referrer = request.method in ("GET", "HEAD"), response.url
     elif is_redirect(response) and request.allow_redirects:
-        location = urls.escaped_as_sent(response.headers.getall("location")[0])
-        target = urls.join(request.url, location)
+        # The bytes are escaped as they came: their encoding is the server's own affair.
+        location = response.headers.getall("location")[0]
+        target = urls.join(request.url, quote(location, punctuation + " ", "latin-1", "replace"))
         if type(target) is urls.DeadLink:
             why = f"It redirects to {target[:200]!r}, which is no http(s) URL"
             raise Refused("bad_redirect", why)

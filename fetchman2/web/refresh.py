@@ -24,7 +24,7 @@ def refresh_of(response: Response) -> Refresh | None:
     found = []
     is_page = response.media_type in _SHOWN_AS_PAGE
     if "refresh" in response.headers and (is_page or response.media_type == "text/plain"):
-        header = urls.escaped_as_sent(response.headers.getall("refresh")[0])
+        header = response.headers.getall("refresh")[0]
         found += [Refresh(delay, urls.join(response.url, href)) for delay, href in _read(header)]
     if is_page and _HINT.search(response.content, 0, SEARCHED_BYTES):
         found += [Refresh(delay, response.nice_join(href)) for delay, href in _in_tags(response)]

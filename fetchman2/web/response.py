@@ -268,7 +268,9 @@ class Response:
         """Submit a form as a browser would, with `data` filled in. Takes Request's arguments."""
         from fetchman2.web.forms import submission
 
-        return submission(self, data or {}, css, click, {**options, "callback": callback})
+        request = submission(self, data or {}, css, click, {**options, "callback": callback})
+        request.trail = self.trail_of_links
+        return request
 
     def follow(
         self, href: Any, callback: Callback | None = None, **options: Unpack[LinkOptions]

@@ -2,7 +2,6 @@
 
 import re
 from functools import lru_cache
-from string import punctuation
 from urllib.parse import quote, unquote
 
 from ada_url import URL, join_url, normalize_url
@@ -93,11 +92,6 @@ def without_anchor(url: str) -> str:
 def is_same_page(one: str, other: str) -> bool:
     """Whether the server is asked for the same thing."""
     return canonical(one.partition("#")[0]) == canonical(other.partition("#")[0])
-
-
-def escaped_as_sent(header: str) -> str:
-    """A link in a header, with its bytes escaped: their encoding is the server's own affair."""
-    return quote(header, punctuation + " \t", "latin-1", "replace")
 
 
 def referrer_for(url: str, page: str) -> str:

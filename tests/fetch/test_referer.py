@@ -71,3 +71,16 @@ def test_rules_follow_frames(site):
     site.pages["/menu"] = '<iframe src="inner"></iframe><iframe src="about:blank"></iframe>'
     crawl(BaseProcessor(start_requests=site.url, rules=[Rule(LinkExtractor())]))
     assert referers(site) == {"/": None, "/menu": site.url, "/inner": site.url + "menu"}
+
+
+def test_a_form_carries_it_even_as_a_start_request(site, make_site):
+    other = make_site()
+    site.pages |= {"/form?p=1": "<form method=post action=/go>", "/go": redirect(other.url, 307)}
+
+    class Search(BaseProcessor):
+        def start_requests(self):
+            yield self.fetch(site.url + "form?p=1").form({"q": "a"})
+
+    crawl(Search())
+    assert (referers(site)["/go"], referers(other)) == (site.url + "form?p=1", {"/": site.url})
+    assert other.hits[-1].headers["Origin"] == "null"

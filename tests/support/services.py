@@ -102,13 +102,13 @@ class RedisServer(Server):
         self.command += ["--save", "", *options]
 
 
-def make_certificate(folder):
-    """A self-signed certificate for localhost and 127.0.0.1. Returns it and its key."""
+def make_certificate(folder, *names):
+    """A self-signed certificate for localhost, 127.0.0.1 and `names`, and its key."""
     certificate, key = Path(folder, "certificate.pem"), Path(folder, "key.pem")
     command = (
         "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2 "
         "-subj /CN=localhost -addext subjectAltName=DNS:localhost,IP:127.0.0.1"
-    )
+    ) + "".join(f",DNS:{name}" for name in names)
     subprocess.run(
         [program("openssl"), *command.split(), "-keyout", key, "-out", certificate],
         check=True,

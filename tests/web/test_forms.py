@@ -34,7 +34,7 @@ def test_hidden_and_preset_fields_are_carried_in_the_page_s_encoding():
         "text=line%0D%0Aline", "do=save", "outside=1", "extra=1", "extra=2",
     ]  # fmt: skip
     assert (request.session, request.callback) == ("s", "next")
-    assert request.headers["Referer"] == "https://a.example/dir/page?p=1"
+    assert request.trail.referrer == "https://a.example/dir/page?p=1"
 
 
 def test_choosing_the_form_and_the_button():
