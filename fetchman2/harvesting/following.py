@@ -13,7 +13,7 @@ from fetchman2.harvesting.links import (
     links_of,
     without_tracking,
 )
-from fetchman2.traps.guard import TrapGuard
+from fetchman2.traps.guard import TRAP, TrapGuard
 from fetchman2.web.domains import site_of
 from fetchman2.web.request import Request
 from fetchman2.web.response import Response
@@ -89,19 +89,23 @@ class LinkGuard(TrapGuard):
     def __init__(self, allow: str | Iterable[str]) -> None:
         super().__init__(allow)
         self.advice = "If that is no trap, add --not-a-trap with its pattern."
+        self._watched: set[str] = set()
 
     def spares(self, request: Request) -> bool:
         return not is_linked(request) or "named" in request.meta or super().spares(request)
 
     def before_request(self, request: Request) -> None:
-        if _is_watched(request):
+        if request.callback == FOLLOWING and (attempt := self._crawl.attempt):
+            self._watched.add(attempt.key)
             super().before_request(request)
 
     def after_task(self, attempt: Attempt) -> None:
-        if _is_watched(attempt.request):
+        """A page that comes from the sample of `--learn` has been judged already."""
+        if attempt.key in self._watched:
+            self._watched.remove(attempt.key)
             super().after_task(attempt)
 
-
-def _is_watched(request: Request) -> bool:
-    """A request that is made a second time, as for `--learn`, has been judged already."""
-    return request.callback == FOLLOWING and request.duplicate_remove
+    def last_requests(self) -> Iterator[Request]:
+        for request in super().last_requests():
+            ledger.take_back(self._state, request, TRAP)
+            yield request

@@ -84,6 +84,12 @@ def count_tracking(state: State, source: str, link: str) -> None:
     state.add(_TRACKED, f"{source} {digest(link.encode()).hex()}")
 
 
+def take_back(state: State, request: Request, reason: str) -> None:
+    """A linked page that was skipped is queued again, and will be counted then."""
+    state.increment(LINKED, request.meta["input"], -1)
+    state.increment(_SKIPPED, f"{request.meta['input']} {reason}", -1)
+
+
 def sources_that_list_pages(state: State) -> set[str]:
     """A section counts only the pages inside it."""
     tallies = (Tally(*unpack(packed)) for _, packed in state.scan(TALLIES))

@@ -7,6 +7,8 @@ goes on saying new things is crawled to its end, however large, and a trap canno
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 
+import gevent
+
 from fetchman2.caches import make_room
 from fetchman2.errors import Skip, UsageError
 from fetchman2.extension import Attempt, Crawl, Hook, Outcome
@@ -20,7 +22,7 @@ from fetchman2.web.response import Response
 
 TRAP = "trap"  # The reason under which requests are skipped.
 _PIECES = "traps/pieces"  # The keys of all that has been read.
-_LINKS = "traps/links"  # A URL -> nothing; or, if it is doubtful, the patterns of its finder.
+_LINKS = "traps/links"  # A URL -> nothing; or, if it is doubtful, the patterns that led to it.
 _NEW = "traps/new"  # Counts by pattern: the pages that had, or led to, something new.
 _DRY = "traps/dry"  # Counts by that count and pattern: the pages since then. No reset can race.
 _SESSIONS = "traps/sessions"  # A URL without its session id -> the key of its page.
@@ -31,6 +33,7 @@ DEEP = 200  # Links from a start. Beyond this, a page needs much that is new.
 SESSION_PROOFS = 10  # Pages that were the same under a second session id.
 _MAX_READ = 2_000_000  # Bytes of one page.
 _MAX_PIECES = 2000  # Recorded for one page.
+_MAX_FINDERS = 12
 _MAX_CACHED = 100_000
 _MAX_LISTED = 10
 
@@ -102,7 +105,9 @@ class TrapGuard(Hook):
                 new, dry = self._record_of(pattern)
                 if dry >= self._patience + new:
                     return pattern
-                if new:  # Its own record counts for more than that of its neighbours.
+                # Its own record counts for more than that of its neighbours. But among very many
+                # combinations of parameters, some will have had a little luck.
+                if new > (5 if address.parameters > 2 else 0):
                     break
         return None
 
@@ -120,16 +125,22 @@ class TrapGuard(Hook):
         response, request = attempt.response, attempt.request
         # A pattern is that of the link, wherever it redirects to.
         address, is_new = Address(request.first_url), False
+        finders = (self._state.get(_LINKS, _key_of_url(request.first_url)) or b"").decode()
+        trail = list(dict.fromkeys([*address.patterns, *finders.splitlines()]))[:_MAX_FINDERS]
         links = [child.url for child in attempt.children if type(child.url) is str]
         if response is not None and 200 <= response.status_code < 300:
             pieces = _pieces(response, address)
             is_new = self._is_new(pieces, address, attempt)
             if is_new:
-                self._credit(address, request.first_url, response)
+                # A listing with no words of its own is worth as much as what it leads to. But a
+                # picture that is made on request, such as a captcha, is new every time.
+                is_made_up = "?" in request.url and not _is_text(response)
+                for pattern in address.patterns if is_made_up else trail:
+                    self._state.increment(_NEW, pattern)
             else:
                 self._debit(address)
             self._compare_sessions(address, pieces, links, is_new)
-        self._note_links(links, b"" if is_new else "\n".join(address.patterns).encode())
+        self._note_links(links, b"" if is_new else "\n".join(trail).encode())
 
     def _is_new(self, pieces: list[Piece], address: Address, attempt: Attempt) -> bool:
         known = self._pieces
@@ -148,14 +159,6 @@ class TrapGuard(Hook):
         if novelty is Novelty.LITTLE:
             return address.is_simple and attempt.request.trail.depth <= DEEP
         return novelty is Novelty.MUCH
-
-    def _credit(self, address: Address, url: str, response: Response) -> None:
-        """A listing with no words of its own is worth as much as what it leads to."""
-        # But a picture that is made on request, such as a captcha, is new every time.
-        is_made_up = "?" in url and not _is_text(response)
-        finders = None if is_made_up else self._state.get(_LINKS, _key_of_url(url))
-        for pattern in {*address.patterns, *(finders or b"").decode().splitlines()}:
-            self._state.increment(_NEW, pattern)
 
     def _debit(self, address: Address) -> None:
         for pattern in address.patterns:
@@ -198,14 +201,22 @@ class TrapGuard(Hook):
                 (self._state.add if doubt else self._state.put)(_LINKS, _key_of_url(url), doubt)
 
     def last_requests(self) -> Iterator[Request]:
-        """What has been cleared since it was skipped, by a link or by news of its pattern."""
-        for key, stored in self._state.scan(_HELD):
-            request = Request.from_bytes(stored)
-            if self._trap_of(request.url, Address(request.url)) is None:
-                self._state.delete(_HELD, key)
-                self._state.increment(_SKIPPED, key.partition(" ")[2], -1)
-                request.duplicate_remove = False
-                yield request
+        """What has been cleared since it was skipped. That may clear more, so it goes in rounds."""
+        while True:
+            is_done = True
+            for key, stored in self._state.scan(_HELD):
+                request = Request.from_bytes(stored)
+                if self._trap_of(request.url, Address(request.url)) is None:
+                    self._state.delete(_HELD, key)
+                    self._state.increment(_SKIPPED, key.partition(" ")[2], -1)
+                    self._state.inc_value(f"skipped/{TRAP}", -1)
+                    request.duplicate_remove = is_done = False
+                    yield request
+            if is_done:
+                return
+            self._crawl.commit()
+            while (queue := self._crawl.overview()).waiting or queue.leased:
+                gevent.sleep(0.05)
 
     def review(self, crawl: Crawl, result: Result) -> None:
         skipped = crawl.state.counts(_SKIPPED)

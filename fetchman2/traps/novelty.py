@@ -15,12 +15,13 @@ from fetchman2.traps.patterns import MONTH, Address
 
 MUCH = 8  # New words. A new number counts as three.
 _NUMBER_WEIGHT = 3
+_SHORT = 25  # Words.
 _NEAR = 10  # A pager names the pages around its own.
 _UNSHOWN = re.compile(r"(?is)<(script|style)\b.*?(?:</\1|\Z)|<!--.*?(?:-->|\Z)")
 _INLINE = re.compile(r"(?i)</?(?:b|i|u|em|strong|span|code|small|sup|sub|time|t[dh])\b[^<>]*+>")
 _TAG = re.compile(r"<[^<>]*+>")
 _WORD = re.compile(r"[\u2e80-\u9fff]|[^\W_]+(?:[.,]\d+)*")
-_ENTITY = re.compile(r"&#?\w{1,10};")
+_ENTITY_OR_COUNT = re.compile(r"&#?\w{1,10};|\( ?[\d,]{1,7} ?\)")
 _MOMENT = re.compile(
     r"\b\d\d?:\d\d(?::\d\d(?:\.\d+)?)?z?|\b\d{4}[-/.]\d\d?(?:[-/.]\d\d?t?[\d:.]*z?|\b)"
     r"|\b(?:\d\d?[-/.])?\d\d?[-/.]\d{4}\b|\b\d{8}t\d{6}z?"
@@ -69,19 +70,25 @@ def novelty_of(pieces: list[Piece], is_known: Callable[[str], bool]) -> Novelty:
 
 
 def _read(line: str, address: Address) -> Iterator[Piece]:
-    words = _WORD.findall(_MOMENT.sub(" ", _ENTITY.sub(" ", line.lower())))
+    words = _WORD.findall(_MOMENT.sub(" ", _ENTITY_OR_COUNT.sub(" ", line.lower())))
     numbers = list(filter(_has_digit, words))
     wording = [word for word in words if word not in address.words and not _has_digit(word)]
     said = " ".join(wording)
-    if wording:
+    if address.parameters > 2 and len(wording) < _SHORT:
+        # A heading that lists the chosen filters is always new as a whole, but its parts are not.
+        yield from (Piece(key_of(f"{a}|{b}"), 1, True) for a, b in pairwise(["", *wording]))
+    elif wording:
         yield Piece(key_of(said), len(wording), True)
     # A date in a form or a language that we do not know, or a row of a month's days.
     if address.is_dated and (len(numbers) < 5 or _are_days(numbers)):
         numbers = [n for n in numbers if not (n.isdecimal() and len(n) in (1, 2, 4))]
     if numbers:
-        own = address.numbers[:10]
-        others = {number for number in numbers if not _is_near(number, own)}
-        names_itself = not address.is_dated and any(_digits(n) in own for n in numbers)
+        own = address.numbers[:50]
+        others = {number for number in numbers if not (own and _is_near(number, own))}
+        if address.parameters > 1 and wording and len(numbers) < 4:  # "Showing 1 to 20 of 345".
+            others = set()
+        is_named = not (address.is_dated or address.session)
+        names_itself = is_named and any(_digits(n) in own for n in numbers)
         yield Piece(key_of(f"{said} {numbers}"), _NUMBER_WEIGHT * len(others), names_itself)
 
 
@@ -95,5 +102,7 @@ def _digits(word: str) -> str:
 
 
 def _is_near(word: str, numbers: list[str]) -> bool:
-    value = int(_digits(word)[:18])
-    return any(abs(value - int(number[:18])) <= _NEAR for number in numbers)
+    """Whether each run of digits in a word, such as an id, is about one of the numbers."""
+    values = [int(number[:18]) for number in numbers]
+    runs = (int(run.lstrip("0")[:18] or 0) for run in re.findall(r"\d+", word))
+    return all(any(abs(run - value) <= _NEAR for value in values) for run in runs)

@@ -13,6 +13,7 @@ MONTH = (
 _DEEPEST = 5  # Paths with this many segments or more share a pattern.
 _MOST_PARAMETERS = 3  # And so do queries with this many.
 _TOKEN = re.compile(r"(?<![a-zA-Z0-9])(?=[a-zA-Z]*+\d)[a-zA-Z0-9]{16,}")
+_ID = re.compile(rf"{_TOKEN.pattern}|(?<==)(?=[a-zA-Z]*+\d)[a-zA-Z0-9]{{8,}}+(?=&|$)")
 _VARIABLE = re.compile(rf"{_TOKEN.pattern}|\d+|(?i:\b{MONTH}\b)")
 _SESSION = re.compile(r"(?i)([?&;](?:\w{0,20}sess\w{0,20}|\w{0,4}sid|s|cfid|cftoken)=)[^&;?/]+")
 _DATED = re.compile(
@@ -36,6 +37,10 @@ class Address:
             _VARIABLE.sub("*", pair.partition("=")[0]) for pair in query.split("&") if pair
         ]
 
+    @property
+    def parameters(self) -> int:
+        return len(self._names)
+
     @cached_property
     def patterns(self) -> list[str]:
         """From the narrowest to the widest. Each reads as a URL with wildcards."""
@@ -52,11 +57,11 @@ class Address:
         """If a part looks like a session id: a pattern that names it, and the URL without it."""
         if named := _SESSION.search(self._rest):
             pattern, rest = f"/*{named[1][1:]}*", _SESSION.sub(r"\1", self._rest)
-        elif token := _TOKEN.search(self._rest):
+        elif token := _ID.search(self._rest):
             before = self._rest[: token.start()]
             name = re.search(r"[?&;]([^?&;=]*=)[^?&;]*$", before[-200:])
             pattern = f"/*{name[1]}*" if name else _VARIABLE.sub("*", before)[:200] + "*"
-            rest = _TOKEN.sub("", self._rest)
+            rest = _ID.sub("", self._rest)
         else:
             return None
         return self._origin + pattern, self._origin + rest
@@ -81,5 +86,4 @@ class Address:
             len(self._names) < _MOST_PARAMETERS
             and len(self.numbers) <= 3
             and len(set(named)) == len(named)
-            and self.session is None
         )

@@ -76,9 +76,10 @@ def sessions(spelling, pages):
     def answer(hit):
         number = hit.path.partition("/trap/")[2].partition("?")[0].partition(";")[0]
         token = f"{random.getrandbits(120):031x}7"
+        digits = random.randrange(10**8, 10**9)
         targets = [(int(number or 0) + step) % pages for step in range(1, 9)]
-        hrefs = (spelling.format(path=f"/trap/{n}", id=token) for n in targets)
-        return page(f"<p>{prose(number)}</p>", *hrefs)
+        hrefs = (spelling.format(path=f"/trap/{n}", id=token, digits=digits) for n in targets)
+        return page(f"<p>{prose(number)}</p><p>You are at {hit.path}</p>", *hrefs)
 
     return answer
 
@@ -98,3 +99,23 @@ def catalogue(listings, each, describe=prose, label=lambda number: "more"):
         return page(body, *[f"/list?page={number + 1}"] * (number + 1 < listings))
 
     return answer
+
+
+def counted_facets(hit):
+    """Filters go by number in the URL, and by name and with counts on the page."""
+    chosen, chance = _query(hit), random.Random(hit.path)
+    names = " with ".join(prose(pair, 2) for pair in sorted(chosen.items()))
+    body = f"<h1>All goods in our shop that are {names}</h1>"
+    body += f"<p>Showing 41 to 60 of {chance.randrange(900)} goods</p>"
+    options = [(name, str(value)) for name in "abcdefg" for value in range(2)]
+    body += "".join(f"<li>{prose(pair, 2)} ({chance.randrange(900)})" for pair in options)
+    return page(body, *("/trap?" + urlencode(chosen | {name: value}) for name, value in options))
+
+
+def archive(hit):
+    """Years lead to months, and those to days, with no words. Only a day's /story has any."""
+    parts = hit.path.strip("/").split("/")[1:]
+    if parts[3:]:
+        return page(f"<p>{prose(hit.path)}</p>")
+    below = [range(2020, 2024), range(1, 9), range(1, 4), ["story"]][len(parts)]
+    return page("", *(f"{hit.path}/{part}" for part in below))

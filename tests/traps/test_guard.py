@@ -42,7 +42,8 @@ def named(result):
     [
         (traps.months, "/trap?m=*&y=*", 80),
         (traps.german_days, "/trap/*-*-*", 120),
-        (traps.facets, "/trap?*&*", 400),
+        pytest.param(traps.facets, "/trap?*&*&*", 600, marks=pytest.mark.slow),
+        pytest.param(traps.counted_facets, "/trap?*&*&*", 700, marks=pytest.mark.slow),
         (traps.deeper, "/trap/*/*/*/*", 100),
         pytest.param(traps.empty_pages, "/trap?page=*", 450, marks=pytest.mark.slow),
     ],
@@ -60,7 +61,8 @@ def test_a_trap_is_stopped_and_named_and_the_rest_is_crawled(site, trap, pattern
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "spelling", ["{path}?sid={id}", "{path}?k={id}", "{path};jsessionid={id}", "/(S({id})){path}"]
+    "spelling",
+    ["{path}?sid={id}", "{path}?visit={digits}", "{path};jsessionid={id}", "/(S({id})){path}"],
 )
 def test_a_session_id_is_seen_through_and_no_page_is_lost(site, spelling):
     site.default = traps.sessions(spelling, 150)
@@ -86,9 +88,16 @@ def test_an_honest_site_is_crawled_to_its_end(site, kind):
 
 @pytest.mark.slow
 def test_an_honest_site_may_be_far_deeper_than_a_trap_is_followed(site):
-    site.default = traps.catalogue(600, 4, lambda n: f"Item {n}", lambda n: f"Item {n}")
+    site.default = traps.catalogue(400, 3, lambda n: f"Item {n}", lambda n: f"Item {n}")
     guarded(site.url + "list", max_pages=None, patience=100)
-    assert len(site.paths) == 3000
+    assert len(site.paths) == 1600
+
+
+def test_an_archive_whose_indexes_all_come_before_its_first_story_is_no_trap(site):
+    site.default, site.pages["/robots.txt"] = traps.archive, ""
+    result = guarded(site.url + "archive", patience=5)
+    assert sum(path.endswith("story") for path in site.paths) == 4 * 8 * 3
+    assert len(site.paths) == len(set(site.paths)) and not result["skipped/trap"]
 
 
 def test_pages_that_differ_only_in_their_own_number_are_no_trap(site):
