@@ -14,6 +14,7 @@ from fetchman2.harvesting.links import (
     without_tracking,
 )
 from fetchman2.traps.guard import TRAP, TrapGuard
+from fetchman2.web import urls
 from fetchman2.web.domains import site_of
 from fetchman2.web.request import Request
 from fetchman2.web.response import Response
@@ -34,6 +35,7 @@ class Follower(Hook):
 
     def open(self, crawl: Crawl) -> None:
         self._state = crawl.state
+        self._is_logged_in = bool(crawl.settings.cookies_file) or hasattr(crawl.processor, "login")
 
     def page(self, url: str, found_by: dict[str, Any], priority: int, *, follow: bool) -> Request:
         """Its meta holds only what stays the same from run to run: `incremental` compares it."""
@@ -76,7 +78,8 @@ class Follower(Hook):
             is_ours = (
                 is_under(url, under) if is_same_host(url, home) else self._is_added(Request(url))
             )
-            if is_ours and not self._excludes(url):
+            is_logout = self._is_logged_in and urls.LOGOUT.search(url)
+            if is_ours and not (is_logout or self._excludes(url)):
                 if url != written:
                     ledger.count_tracking(self._state, meta["input"], written)
                 # Such links mostly lead to other views of a page, which should not come first.

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from fetchman2.web import urls
+from fetchman2.web.refresh import refresh_of
 from fetchman2.web.response import Response
 
 _LINKS = (
@@ -23,13 +24,15 @@ _NO_TEXT = re.compile(
     r"|docx?|xlsx?|pptx?|od[tsp]|epub)$"
 )
 _DOCUMENT = re.compile(r"(?i)\.(?:pdf|txt|md|rst)$")
-_LOGOUT = re.compile(r"(?i)[/=_.](?:log|sign)[-_]?(?:out|off)(?:\.php|\.aspx?)?/?(?:$|[?&])")
 
 
 def links_of(response: Response) -> Iterator[tuple[str, bool]]:
     """Each URL that may hold text, and whether the page marks its link as nofollow."""
     unendorsed = set(response.css("a[rel~=nofollow]::attr(href)").getall())
-    for href in dict.fromkeys(response.css(_LINKS).getall()):
+    hrefs = response.css(_LINKS).getall()
+    if refresh := refresh_of(response):
+        hrefs.append(refresh.url)
+    for href in dict.fromkeys(hrefs):
         url = response.follow(href).url
         if type(url) is str and _may_hold_text(url):
             yield url, href in unendorsed
@@ -39,7 +42,7 @@ def links_of(response: Response) -> Iterator[tuple[str, bool]]:
 def _may_hold_text(url: str) -> bool:
     # A wiki's page about a picture is named after it, but behind a colon.
     path = path_of(url)
-    return not ((_NO_TEXT.search(path) and ":" not in path) or _LOGOUT.search(url))
+    return not _NO_TEXT.search(path) or ":" in path
 
 
 def is_document(url: str) -> bool:

@@ -7,9 +7,18 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from fetchman2.errors import Later, Refused, RequestError, Retry, Skip, UsageError
-from fetchman2.extension import Crawl
+from fetchman2.errors import RequestError, Skip, UsageError
 from fetchman2.harvesting import ledger
+from fetchman2.harvesting.discovery import (
+    ALWAYS,
+    Checks,
+    first_request,
+    inherited,
+    is_section,
+    resolved,
+    sitemap_request,
+    widened,
+)
 from fetchman2.harvesting.documents import kind_of
 from fetchman2.harvesting.filters import Filter, Moment, Patterns, read_moment
 from fetchman2.harvesting.following import Follower, LinkGuard
@@ -23,13 +32,12 @@ from fetchman2.harvesting.ledger import (
     Ledger,
     Tally,
     is_linked,
-    is_sitemap,
 )
 from fetchman2.harvesting.links import folder_of, is_under, path_of, without_tracking
 from fetchman2.harvesting.reading import Reader
 from fetchman2.harvesting.rows import Rows, extras_of
 from fetchman2.harvesting.sieve import Sieve
-from fetchman2.harvesting.sitemaps import Entry, read_sitemap, require_sitemap
+from fetchman2.harvesting.sitemaps import Entry, read_sitemap
 from fetchman2.processor.base import BaseProcessor
 from fetchman2.processor.callbacks import Callbacks
 from fetchman2.processor.rules import Regex, compiled
@@ -51,9 +59,6 @@ _ANNOUNCED = (
     "link[rel=alternate][type='application/rss+xml']::attr(href)",
     "link[rel=alternate][type='application/atom+xml']::attr(href)",
 )
-_ALWAYS = {"incremental": False}  # Meta for what is fetched and read even if it has not changed.
-_SITEMAP_ENDING = re.compile(r"\.(?:xml|gz|txt|rss|atom)$", re.I)
-_RELATIVE = re.compile(r"\.{0,2}/|[^\s:<>]+\.\w+$|[\w./-]+/$")
 
 
 class SitemapProcessor(BaseProcessor):
@@ -83,7 +88,7 @@ class SitemapProcessor(BaseProcessor):
     def __init__(self, sitemaps: Any = None, **arguments: Any) -> None:
         super().__init__(**arguments)
         self.inputs = gather(self.sitemaps if sitemaps is None else sitemaps)
-        self.start_requests = [_first_request(address) for address in self.inputs.addresses]
+        self.start_requests = [first_request(address) for address in self.inputs.addresses]
         sources = list(dict.fromkeys(request.meta["input"] for request in self.start_requests))
         self._sites = set(map(site_of, sources))
         self._filter = Filter(self.include, self.exclude, self.since, self.until)
@@ -96,7 +101,7 @@ class SitemapProcessor(BaseProcessor):
                 raise UsageError(f"site_limit must be 1 or more, not {self.site_limit!r}.")
             self.site_limit = int(self.site_limit)
         self._intake = Intake(self.site_limit)
-        self._checks = _Checks(self._intake)
+        self._checks = Checks(self._intake)
         self._learner = Learner() if self.learn else None
         self._reader = Reader(self.content, self.templates, self._learner)
         name_of = Callbacks(self).name_of
@@ -106,6 +111,9 @@ class SitemapProcessor(BaseProcessor):
         ]
         self._has_own_process = bool(pairs) or type(self).process is not SitemapProcessor.process
         self._rows = Rows(self._reader, markdown=self.markdown, eager=not self._has_own_process)
+        # A subclass with items of its own says in its own way that a page is gone.
+        if not (self._has_own_process or hasattr(self, "page_gone")):
+            self.page_gone = self._gone
         self._sieve = Sieve(self._reader, keep, self._wanted)
         self._follower = Follower(self._filter.excludes, self._is_added, render=self.render)
         # Each one's last requests may give those after it more to do.
@@ -147,9 +155,8 @@ class SitemapProcessor(BaseProcessor):
         """The row of a PDF or a plain text."""
         return self._rows.of(response)
 
-    def page_gone(self, request: Request, error: RequestError) -> Any:
-        """In an incremental run. A subclass with items of its own says this in its own way."""
-        return None if self._has_own_process else self._rows.gone(request.url)
+    def _gone(self, request: Request, _error: RequestError) -> dict[str, Any] | None:
+        return self._rows.gone(request.url) if "input" in request.meta else None
 
     def allows(self, request: Request) -> bool:
         meta, site = request.meta, site_of(request.url)
@@ -179,7 +186,7 @@ class SitemapProcessor(BaseProcessor):
     def _wanted(self, url: str, page: Response) -> Request | None:
         """The request for a URL that a page gives as its real one, if that may be harvested."""
         meta, follow = {"input": page.url} | page.meta, page.request.callback == FOLLOWING
-        scope = _widened({"input": meta["input"]}, page.url)
+        scope = widened({"input": meta["input"]}, page.url)
         if not (self.allows(Request(url, meta=scope)) and self.wants(Entry(url))):
             return None
         if not is_under(url, meta.get("under", "/")):
@@ -187,10 +194,10 @@ class SitemapProcessor(BaseProcessor):
         return self._follower.page(url, meta, LINK_PRIORITY, follow=follow)
 
     def read_robots(self, response: Response) -> Iterator[Request]:
-        meta = _inherited(response)
+        meta = inherited(response)
         named = [urls.join(response.url, url) for url in RobotsRules(response.content, "").sitemaps]
         for url in named:
-            yield _sitemap_request(url, meta | {"named": True})
+            yield sitemap_request(url, meta | {"named": True})
         root = urls.origin_of(response.url) + "/"
         has_sitemap = named or self._try_each((root + name for name in USUAL_NAMES), meta)
         if not has_sitemap:  # A feed lists only the latest pages.
@@ -198,15 +205,15 @@ class SitemapProcessor(BaseProcessor):
         yield from self._from_start(meta, has_sitemap=bool(has_sitemap))
 
     def read_sitemap(self, response: Response) -> Iterator[Request]:
-        meta = _inherited(response)
-        if not _is_section(response):
+        meta = inherited(response)
+        if not is_section(response):
             return self._take(response, meta)
         meta |= {"under": folder_of(path_of(response.url)), "start": response.url}
         origin = urls.origin_of(response.url)
         if self._try_each([origin + meta["under"] + USUAL_NAMES[0]], meta):
             yield from self._from_start(meta, has_sitemap=True)
         else:
-            yield _sitemap_request(f"{origin}/robots.txt", meta | {"named": True})
+            yield sitemap_request(f"{origin}/robots.txt", meta | {"named": True})
 
     def _from_start(self, meta: dict[str, Any], *, has_sitemap: bool) -> Iterator[Request]:
         start = meta.get("start") or urls.origin_of(meta["input"]) + "/"
@@ -218,7 +225,7 @@ class SitemapProcessor(BaseProcessor):
     def _announced(self, root: str, meta: dict[str, Any]) -> Iterator[str]:
         """The sitemaps and feeds that the home page points to."""
         with suppress(RequestError):
-            home = self.fetch(Request(root + meta.get("under", "/")[1:], meta=_ALWAYS))
+            home = self.fetch(Request(root + meta.get("under", "/")[1:], meta=ALWAYS))
             hrefs = (href for query in _ANNOUNCED for href in home.css(query).getall())
             yield from map(home.nice_join, islice(hrefs, 5))
 
@@ -228,13 +235,13 @@ class SitemapProcessor(BaseProcessor):
             if type(url) is urls.DeadLink or not self.allows(Request(url, meta=meta)):
                 continue
             try:
-                response = self.fetch(Request(url, meta=_ALWAYS))
+                response = self.fetch(Request(url, meta=ALWAYS))
                 response.raise_for_status()
                 self._checks.require_sitemap(response)
             except RequestError:
                 continue
             # The site's own redirect counts as a word from its robots.txt.
-            self._take(response, _widened(meta, response.url))
+            self._take(response, widened(meta, response.url))
             return True
         return False
 
@@ -248,7 +255,7 @@ class SitemapProcessor(BaseProcessor):
         follow = self.follow_links or "follow" in meta
         for listed in read_sitemap(sitemap.content, sitemap.url):
             tally.found += not listed.is_sitemap
-            url = _resolved(sitemap.url, listed.url)
+            url = resolved(sitemap.url, listed.url)
             if url and not listed.is_sitemap and url != (url := without_tracking(url)):
                 tally.leave(ledger.TRACKING)
             if url is None:
@@ -259,7 +266,7 @@ class SitemapProcessor(BaseProcessor):
             elif listed.is_sitemap and sitemap.request.trail.depth >= ledger.MAX_DEPTH:
                 tally.leave(ledger.TOO_DEEP)
             elif listed.is_sitemap:
-                yield _sitemap_request(url, meta, required=True)
+                yield sitemap_request(url, meta, required=True)
             elif not is_under(url, meta.get("under", "/")):
                 tally.leave(ledger.OUTSIDE + meta["under"])
             elif not (self.wants(listed._replace(url=url)) and self._callback_for(url)):
@@ -276,91 +283,3 @@ class SitemapProcessor(BaseProcessor):
                 if listed.lastmod and len(listed.lastmod) < 50 and read_moment(listed.lastmod):
                     request.meta["lastmod"] = listed.lastmod
                 yield request
-
-
-class _Checks:
-    """A hook, so that a subclass's own `before_request` and `after_response` stay its own."""
-
-    def __init__(self, intake: Intake) -> None:
-        self._intake = intake
-
-    def open(self, crawl: Crawl) -> None:
-        self._intake.crawl, self._max_size = crawl, crawl.settings.max_size
-
-    def require_sitemap(self, response: Response) -> None:
-        require_sitemap(response.content, self._max_size)
-
-    def before_request(self, request: Request) -> None:
-        if request.callback == "read_sitemap":
-            if self._intake.is_full(request.meta["input"], request.url):
-                raise Skip("site_limit")
-            if self._intake.reading >= 2:  # Or else its body would wait in memory.
-                raise Later(0.2)
-        is_new_link = is_linked(request) and not request.trail.chain
-        if is_new_link and not self._intake.take_page(request.meta["input"], request.url):
-            raise Skip("site_limit")
-
-    def after_response(self, response: Response) -> Response | None:
-        request, status = response.request, response.status_code
-        if not is_sitemap(request):
-            return None
-        if 300 <= status < 400:
-            # A hop's key is this plus its URL, so a sitemap is read once however it is reached.
-            request.key = request.meta["input"]
-        elif request.callback == "read_robots":
-            return Response(request) if status in (400, 403, 404, 410) else None
-        elif status < 300 and not _is_section(response):
-            self.require_sitemap(response)
-        return None
-
-
-def _first_request(address: str) -> Request:
-    source, credentials = urls.split_credentials(address)
-    url = f"{source}robots.txt" if source == urls.origin_of(source) + "/" else source
-    return _sitemap_request(url, {"input": source, "named": True}, auth=credentials)
-
-
-def _sitemap_request(url: str, meta: dict[str, Any], **options: Any) -> Request:
-    """Its key sets it apart from pages: a sitemap that redirects to a page must not use it up."""
-    return Request(
-        url,
-        meta=meta | _ALWAYS,
-        callback="read_robots"
-        if "named" in meta and url.endswith("/robots.txt")
-        else "read_sitemap",
-        key=f"{meta['input']} {url}",
-        **options,
-    )
-
-
-def _inherited(response: Response) -> dict[str, Any]:
-    """The meta for what a sitemap or a robots.txt leads to."""
-    handed_on = ("input", "sites", "under", "start", "follow")
-    meta = {name: value for name, value in response.meta.items() if name in handed_on}
-    if "named" not in response.meta:
-        return meta
-    return _widened(meta, *response.request.trail.chain, response.url)
-
-
-def _widened(meta: dict[str, Any], *places: str) -> dict[str, Any]:
-    return meta | {"sites": sorted({*meta.get("sites", ()), *map(site_of, places)})}
-
-
-def _resolved(base: str, written: str) -> str | None:
-    if not (written[:8].lower().startswith(urls.WEB_SCHEMES) or _RELATIVE.match(written)):
-        return None
-    url = urls.join(base, written)
-    return None if type(url) is urls.DeadLink else url.partition("#")[0]
-
-
-def _is_section(response: Response) -> bool:
-    """Whether the user named a page of a site, such as /docs/, and not a sitemap."""
-    request = response.request
-    asked = request.first_url
-    if asked != request.meta["input"] or _SITEMAP_ENDING.search(path_of(asked)):
-        return False
-    try:
-        require_sitemap(response.content, len(response.content))
-    except (Refused, Retry):
-        return kind_of(response) == "html" and not response.content.startswith(b"\x1f\x8b")
-    return False

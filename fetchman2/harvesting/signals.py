@@ -6,11 +6,12 @@ from fetchman2.content import Content
 from fetchman2.harvesting.documents import kind_of
 from fetchman2.harvesting.links import without_tracking
 from fetchman2.web import urls
+from fetchman2.web.refresh import refresh_of
 from fetchman2.web.response import Response
+from fetchman2.web.robots import product_token
 
 _STUB_WORDS = 50  # A page with more has something to say.
 _CANONICAL_HEADER = re.compile(r"""(?i)<([^<>]+)>[^,<]*\brel\s*=\s*["']?canonical\b""")
-_REFRESH = re.compile(r"""(?i)\s*[\d.]+\s*[;,]\s*(?:url\s*=\s*)?["']?([^"']+)""")
 _PLEA = re.compile(
     r"(?i)\b(?:(?:en|dis)abled?|turn(?:ed)? o(?:n|ff)|requires?|required|without)\b"
     r"|a[ck]tiv|attiv|abilit|benötig|включ|启用|有効"
@@ -21,7 +22,7 @@ _DIRECTIVES = ("max-snippet", "max-image-preview", "max-video-preview", "unavail
 
 def is_noindex(response: Response, user_agent: str) -> bool:
     """What is addressed to another crawler by name does not count."""
-    names = ("robots", re.split(r"[/\s]", user_agent.lower())[0])
+    names = ("robots", product_token(user_agent))
     orders = []
     for value in response.headers.getall("x-robots-tag"):
         addressee = re.match(r"\s*([\w-]+)\s*:", value.lower())
@@ -46,15 +47,9 @@ def canonical_of(response: Response) -> str | None:
 
 
 def refresh_target(response: Response, page: Content) -> str | None:
-    """Where a page leads that is only there to lead somewhere."""
-    if page.word_count > _STUB_WORDS:
-        return None
-    query = "meta[http-equiv='refresh' i]::attr(content)"
-    without_scripts = response.css(f"noscript {query}").getall()
-    for value in [*response.headers.getall("refresh"), *response.css(query).getall()]:
-        if value not in without_scripts and (refresh := _REFRESH.match(value)):
-            return _elsewhere(response, refresh[1])
-    return None
+    """Where a page leads that is only there to lead somewhere, however long it waits."""
+    refresh = refresh_of(response)
+    return _elsewhere(response, refresh.url) if refresh and page.word_count <= _STUB_WORDS else None
 
 
 def needs_javascript(response: Response, page: Content) -> bool:

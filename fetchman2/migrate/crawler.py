@@ -30,7 +30,6 @@ from fetchman2.web.request import Request, digest
 from fetchman2.web.response import Response
 
 _MAX_REDIRECTS = 20
-_LOGOUT = re.compile(r"(?i)[/=_.](log|sign)[-_]?(out|off)\b(?![-_])")
 _GONE = (404, 410)
 _TEMPORARY = (302, 303, 307)
 _REFUSALS = ("http_401", "http_403", "http_407", "host_down")
@@ -93,7 +92,7 @@ class Crawler(Step):
         kind = _processor_class(self)
         has_cookies = bool(Settings.gather({}, self.migration.settings).cookies_file)
         self.logged_in = hasattr(kind, "login") or has_cookies
-        self.ignored += [_LOGOUT] * self.logged_in
+        self.ignored += [urls.LOGOUT] * self.logged_in
         self.site = kind(crawler=self)
         return True
 

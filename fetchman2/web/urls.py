@@ -12,6 +12,7 @@ from fetchman2.secrets import redact
 MAX_URL_LENGTH = 16_384
 MAX_REFERRER_LENGTH = 4096
 WEB_SCHEMES = ("http://", "https://")
+LOGOUT = re.compile(r"(?i)[/=_.](log|sign)[-_]?(out|off)\b(?![-_])")
 _ESCAPE = re.compile(r"%[0-9a-fA-F]{2}")
 _ROUTE = re.compile(r"!?/.|![^/]")
 _UNRESERVED = re.compile(r"[A-Za-z0-9._~-]")

@@ -51,6 +51,12 @@ def test_the_summary_counts_each_kind_of_repeat(site):
     ) in result.summary()
 
 
+def test_a_stub_that_is_followed_at_once_is_counted_too(site):
+    site.pages["/new"] = story("new")
+    result = listed(site, {"/old": '<meta http-equiv="refresh" content="0; url=/new">'})
+    assert paths_of(result) == ["/new"] and "(1 refresh stubs)" in result.summary()
+
+
 def test_a_canonical_page_that_is_not_listed_takes_the_place_of_its_variant(site):
     site.pages["/real"] = story("a")
     header = {"Link": '</real>; rel="canonical"'}

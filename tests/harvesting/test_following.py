@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -25,13 +27,13 @@ def test_with_no_sitemap_the_sites_own_links_are_followed(site, make_site):
     other = make_site()
     web(
         site,
-        home=f"/a#top /a /x.zip /logout /lost mailto:a@b.example {other.url}",
+        home=f"/a#top /a /x.zip /lost mailto:a@b.example {other.url}",
         a="b/c",
         b_c="/",
     )
     result = crawl(SitemapProcessor(site.url))
     assert paths_of(result) == ["/", "/a", "/b/c"] and result.exit_code == 0
-    assert not other.hits and not site.hits_of("/x.zip") and not site.hits_of("/logout")
+    assert not other.hits and not site.hits_of("/x.zip")
     assert f"{site.url}: 4 found, 3 stored, 0 skipped, 1 failed" in result.summary()
 
 
@@ -79,6 +81,19 @@ def test_include_chooses_rows_and_exclude_chooses_links(site):
     web(site, home="/list /private", list="/post/1", post_1="", private="/post/2", post_2="")
     assert harvested(site.url, include="/post/", exclude="private") == ["/post/1"]
     assert not site.hits_of("/private")
+
+
+def test_a_stub_leads_on_to_pages_that_are_not_included_themselves(site):
+    web(site, list="/post/1", post_1="")
+    site.pages["/"] = '<meta http-equiv="refresh" content="5; url=/list">'
+    assert harvested(site.url, include="/post/") == ["/post/1"]
+
+
+def test_a_logout_link_is_left_alone_only_under_a_login(site):
+    web(site, home="/logout", logout="")
+    Path("cookies.txt").write_text("127.0.0.1\tFALSE\t/\tFALSE\t0\tuser\tada\n")
+    assert paths_of(crawl(SitemapProcessor(site.url), cookies_file="cookies.txt")) == ["/"]
+    assert harvested(site.url) == ["/", "/logout"]
 
 
 def test_since_goes_by_a_linked_pages_own_date(site):
