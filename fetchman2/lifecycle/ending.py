@@ -26,7 +26,7 @@ class Ending:
         self._values = crawl.values
 
     def after_task(self, attempt: Attempt) -> None:
-        if self._values is not None and self._values.held:
+        if self._values is not None and self._values.keys_held:
             self._values.save(attempt)
 
     def close(self) -> None:

@@ -1,7 +1,7 @@
 """`self.state`: a dict that lasts through a resume, and that the fleet shares."""
 
 from collections.abc import Callable, Iterator, MutableMapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from fetchman2.errors import UsageError
@@ -22,53 +22,61 @@ class Spaces(Protocol):
 class _Held:
     """A value in the hands of user code, which may change it in place."""
 
-    value: Any
+    value: Any = _ABSENT
     stored: bytes | None = None  # What it was read from.
-    unchanged: bytes | None = b""  # How it packed then. No assigned value packs like this.
+    unchanged: bytes | None = None  # How it packed then.
+    holders: set[object] = field(default_factory=set)
 
 
 class ProcessorState(MutableMapping[str, Any]):
-    """What an attempt changes is its own until `save` puts it into that attempt's commit."""
+    """A worker's callbacks hold the same objects, as they would with a plain dict.
+
+    When an attempt ends, `save` puts the changes to what it held into its commit.
+    """
 
     def __init__(
         self, spaces: Spaces, attempt: Callable[[], object], commit: Callable[[], None]
     ) -> None:
         self._spaces, self._attempt, self._commit = spaces, attempt, commit
-        self.held: dict[object, dict[str, _Held]] = {}  # By attempt.
-        self._loose: dict[str, _Held] = {}  # Outside any attempt, as in `start_requests`.
+        self._held: dict[str, _Held] = {}
+        self.keys_held: dict[object, list[str]] = {}  # By attempt; None stands for other code.
 
-    def _own(self) -> dict[str, _Held]:
-        attempt = self._attempt()
-        return self._loose if attempt is None else self.held.setdefault(attempt, {})
+    def _hold(self, key: str) -> _Held:
+        if not isinstance(key, str):
+            raise UsageError(f"The keys of self.state are text, not {key!r}. Use str(...).")
+        held, attempt = self._held.setdefault(key, _Held()), self._attempt()
+        if attempt not in held.holders:
+            held.holders.add(attempt)
+            self.keys_held.setdefault(attempt, []).append(key)
+        return held
 
     def __getitem__(self, key: str) -> Any:
-        own = self._own()
-        held = own.get(_checked(key))
-        if held is None or _packed(key, held.value) == held.unchanged:
-            stored = self._spaces.latest(SPACE, key)
-            if held is None or held.stored != stored:
-                value = _ABSENT if stored is None else unpack(stored)
-                held = own[key] = _Held(value, stored, _packed(key, value))
+        held = self._hold(key)
+        stored = self._spaces.latest(SPACE, key)
+        if stored != held.stored and _packed(key, held.value) == held.unchanged:
+            held.value = _ABSENT if stored is None else unpack(stored)
+            held.stored, held.unchanged = stored, _packed(key, held.value)
         if held.value is _ABSENT:
             raise KeyError(key)
         return held.value
 
     def __setitem__(self, key: str, value: Any) -> None:
-        _packed(_checked(key), value)  # So that a mistake is raised where it is made.
-        own = self._own()
-        own[key] = _Held(value)
-        if own is self._loose:  # Pages may be handled before `start_requests` has ended.
-            self._write(key, own[key])
+        _packed(key, value)  # So that a mistake is raised where it is made.
+        held = self._hold(key)
+        held.value, held.unchanged = value, b""  # No value packs like that.
+        if self._attempt() is None:  # Pages may be handled before `start_requests` has ended.
+            self._write(key, held)
 
     def __delitem__(self, key: str) -> None:
-        self[key]
+        if key not in self:
+            raise KeyError(key)
         self[key] = _ABSENT
 
     def __iter__(self) -> Iterator[str]:
         self._commit()
-        own = self._own()
         keys = {key for key, _ in self._spaces.scan(SPACE)}
-        return iter(sorted((keys - own.keys()) | {key for key in list(own) if key in self}))
+        held = list(self._held)
+        return iter(sorted(keys.difference(held).union(key for key in held if key in self)))
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
@@ -77,10 +85,13 @@ class ProcessorState(MutableMapping[str, Any]):
         return repr(dict(self))
 
     def save(self, attempt: object = None) -> None:
-        """Write what this attempt, or else the code outside all attempts, has changed."""
-        own = self._loose if attempt is None else self.held.pop(attempt, {})
-        while own:
-            self._write(*own.popitem())
+        """Write what has changed of the values that this attempt, or other code, has held."""
+        for key in self.keys_held.pop(attempt, ()):
+            held = self._held[key]
+            held.holders.remove(attempt)
+            if not held.holders:
+                del self._held[key]
+            self._write(key, held)
 
     def _write(self, key: str, held: _Held) -> None:
         if (packed := _packed(key, held.value)) != held.unchanged:
@@ -89,12 +100,6 @@ class ProcessorState(MutableMapping[str, Any]):
                 self._spaces.delete(SPACE, key)
             else:
                 self._spaces.put(SPACE, key, packed)
-
-
-def _checked(key: object) -> str:
-    if not isinstance(key, str):
-        raise UsageError(f"The keys of self.state are text, not {key!r}. Use str(...).")
-    return key
 
 
 def _packed(key: str, value: Any) -> bytes | None:

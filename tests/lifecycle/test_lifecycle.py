@@ -21,11 +21,11 @@ class Counting(Follow):
         yield Request(self.url)
 
     def process(self, response):
+        self.stats.inc_value("seen")
+        if self.state.get("count", 0) == self.halts_at:
+            raise Halt("enough")
         self.state["count"] = self.state.get("count", 0) + 1
         self.state["pages"].append(response.url)
-        self.stats.inc_value("seen")
-        if self.state["count"] == self.halts_at:
-            raise Halt("enough")
         yield from super().process(response)
 
     def run_finished(self, result):
@@ -41,6 +41,20 @@ def test_state_is_exact_within_a_worker_and_lasts_through_a_resume(site, both_sc
     ((state, items, seen),) = ends
     assert (state["token"], state["count"], items, seen) == ("secret", 60, 60, 60)
     assert sorted(state["pages"]) == sorted(["start", *(f"{site.url}{n}" for n in range(60))])
+
+
+def test_callbacks_that_wait_lose_none_of_each_others_changes(site):
+    class Waiting(Counting):
+        def process(self, response):
+            pages = self.state["pages"]
+            self.state["count"] = self.state.get("count", 0) + 1
+            self.fetch(self.url)
+            pages.append(response.url)
+            yield from Follow.process(self, response)
+
+    ends = []
+    crawl(Waiting(url=site.tree(30), ends=ends))
+    assert [(state["count"], len(state["pages"])) for state, _, _ in ends] == [(30, 31)]
 
 
 def test_a_new_run_begins_with_no_state(site):
