@@ -20,6 +20,7 @@ GZIP_MAGIC = b"\x1f\x8b\x08"
 MAX_CODINGS = 5
 _BLOCK = 64 * 1024  # Input is decoded in blocks of this size, however it arrives.
 _PIECE = 512 * 1024  # No step gives much more output than this.
+_FREE_FRAMES, _LEAST_FRAME = 10_000, 256  # Millions of tiny frames would stall the worker.
 _MAX_REPLAY = 8 * 1024 * 1024
 _BINARY = re.compile(rb"[\0-\x08\x0e-\x1a]")
 _ZSTD_MAGIC = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")
@@ -45,6 +46,7 @@ class _Frames:
     def __init__(self) -> None:
         self._frame: Any = None
         self._ended = 0  # How many frames.
+        self._given = 0
         self._pending = b""  # The start of the next frame's header.
         self._is_over = False
 
@@ -75,6 +77,9 @@ class _Frames:
                 self._frame, data = self._decompressor(), data[length:]
             frame = self._frame
             piece = frame.decompress(data, _PIECE)
+            self._given += len(piece)
+            if self._ended > _FREE_FRAMES + self._given // _LEAST_FRAME:
+                raise self.error("it has too many tiny parts")
             yield piece
             while not frame.eof and (len(piece) == _PIECE or not frame.needs_input):
                 yield (piece := frame.decompress(b"", _PIECE))

@@ -42,7 +42,7 @@ class _Transfer:
         self._allowance = allowance
         self.head = libcurl.Head()
         self.refusal: FetchmanError | None = None
-        self._may_have_arrived = False
+        self.may_have_arrived = False
         self._headers: list[tuple[str, str]] | None = None
         self._place: Place | None = None
         self._has_target = False
@@ -60,7 +60,7 @@ class _Transfer:
 
     def prepare(self, request: Outgoing, place: Place | None, way: Way, began: float) -> None:
         self.request, self.body = request, Body(request, self.head.headers)
-        self.refusal, self._may_have_arrived = None, False
+        self.refusal, self.may_have_arrived = None, False
         self.curl.waiter = Waiter()
         setopt = self.curl.setopt
         setopt(pycurl.URL, request.url)
@@ -111,16 +111,16 @@ class _Transfer:
 
     def _send_once(self, *_addresses: Any) -> int:
         """libcurl resends by itself when a kept-alive connection dies. A POST must not be."""
-        if self._may_have_arrived:
+        if self.may_have_arrived:
             self.refusal = DownloadError("The connection closed before an answer came")
             return 1
-        self._may_have_arrived = True
+        self.may_have_arrived = True
         return 0
 
     def _note_refused_stream(self, kind: int, text: bytes) -> None:
         """HTTP/2 promises that such a request was not acted on. Only libcurl's log tells of it."""
         if kind == pycurl.INFOTYPE_TEXT and libcurl.REFUSED_STREAM.match(text):
-            self._may_have_arrived = False
+            self.may_have_arrived = False
 
     def outcome(self, failure: libcurl.Failure | None) -> Response:
         if failure is None:
@@ -131,7 +131,7 @@ class _Transfer:
         try:
             return libcurl.outcome_of(self.curl, self.request, failure, self.head, self.body)
         except DownloadError as error:
-            error.sent &= self.request.safe_to_repeat or self._may_have_arrived
+            error.sent &= self.request.safe_to_repeat or self.may_have_arrived
             raise
 
     def clear(self) -> None:
@@ -166,7 +166,7 @@ class CurlDownloader(OnePerCrawl):
         multi = self._start(transfer, request, way)
         try:
             if failure := transfer.curl.waiter.get():
-                self._oddities.note(request, way, failure, transfer.head)
+                self._oddities.note(request, way, failure, transfer.head, transfer.may_have_arrived)
             return transfer.outcome(failure)
         finally:
             multi.remove(transfer.curl)

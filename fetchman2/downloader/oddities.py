@@ -1,4 +1,4 @@
-"""When libcurl rejects the head of an answer, the server is asked again in a plainer way."""
+"""When libcurl and a server do not get on, the server is asked again in a plainer way."""
 
 from enum import IntEnum
 
@@ -28,19 +28,23 @@ class Oddities:
     def way_for(self, request: Outgoing) -> Way:
         return self._ways.get(urls.origin_of(request.url), Way.USUAL) if self._ways else Way.USUAL
 
-    def note(self, request: Outgoing, way: Way, failure: Failure, head: Head) -> None:
-        """Raises Retry if a plainer way may help, and the request is safe to repeat."""
+    def note(
+        self, request: Outgoing, way: Way, failure: Failure, head: Head, sent: bool = True
+    ) -> None:
+        """Raises Retry if a plainer way may help, and the request is unsent or safe to repeat."""
         code, message = failure
         if code in (_E_HTTP2, _E_HTTP2_STREAM) and not way and not head.is_whole:
             # A stream that the server resets is a passing fault, and no reason to give up HTTP/2.
             if "Invalid HTTP" not in message and "PROTOCOL_ERROR" not in message:
                 return
             plainer = Way.HTTP1
+        elif message.startswith("Connection died, tried") and not way:
+            plainer = Way.HTTP1  # It closes after a request or two, and refuses all other streams.
         elif code in _BAD_HEAD or (code == E_TOO_LARGE and not message):
             plainer = Way.LENIENT
         else:
             return
         make_room(self._ways, MAX_ODD_ORIGINS)
         self._ways[urls.origin_of(request.url)] = max(plainer, self.way_for(request))
-        if request.safe_to_repeat:
+        if request.safe_to_repeat or not sent:
             raise Retry(message or "a very long header line", free=True)

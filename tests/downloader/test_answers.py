@@ -168,12 +168,15 @@ def test_a_plain_close_ends_a_tls_body_unless_more_was_promised(downloader, abru
     assert [isinstance(one, DownloadError) for one in cut] == [True] * 3
 
 
-def test_a_post_on_a_stream_that_goaway_refused_goes_again(http_downloader, tmp_path):
+@pytest.mark.parametrize("per_connection", [2, 30])
+def test_a_post_on_a_stream_that_goaway_refused_goes_again(
+    http_downloader, tmp_path, per_connection
+):
     log = tmp_path / "posts.log"
-    extra = f"keepalive_requests 5; access_log {log}; return 200 ok;"
+    extra = f"keepalive_requests {per_connection}; access_log {log}; return 200 ok;"
     with Nginx(tmp_path / "nginx", tmp_path, tls=True, extra=extra) as server:
         posts = [Request(f"{server.url}{n}", data="x") for n in range(100)]
-        answers = outcomes(posts, ca_file=server.certificate, host_concurrency=16)
+        answers = outcomes(posts, ca_file=server.certificate, host_concurrency=16, retries=0)
     assert [getattr(one, "text", one) for one in answers] == ["ok"] * 100
     served = [line.split()[6] for line in log.read_text().splitlines()]
     assert sorted(served) == sorted(f"/{n}" for n in range(100))

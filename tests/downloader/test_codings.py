@@ -59,6 +59,13 @@ def test_the_limit_holds_between_two_codings_and_there_are_few_of_them():
         decoded("gzip," * 6, hollow)
 
 
+@pytest.mark.parametrize("coding", ["gzip", "zstd"])
+def test_many_frames_are_read_unless_they_are_nearly_empty(coding):
+    assert decoded(coding, PACKERS[coding](bytes(300)) * 12_000) == bytes(3_600_000)
+    with pytest.raises(BadCoding, match="too many tiny parts"):
+        decoded(coding, PACKERS[coding](b"a") * 12_000)
+
+
 @pytest.mark.parametrize("coding", PACKERS)
 def test_a_body_that_is_cut_short_never_passes_for_whole(coding):
     body = PACKERS[coding](Random(2).randbytes(200).hex().encode())
