@@ -70,8 +70,8 @@ def _children(element: turbohtml.Element) -> Any:
         and isinstance(children[0], turbohtml.DocumentFragment)
     ):
         return children[0].children
-    if element.tag == "noscript" and len(children) == 1 and "<" in (markup := element.text):
-        return turbohtml.parse_fragment(markup).children
+    if element.tag == "noscript" and len(children) == 1 and isinstance(children[0], turbohtml.Text):
+        return turbohtml.parse_fragment(element.text).children
     return children
 
 

@@ -10,8 +10,6 @@ from parsel import Selector, SelectorList
 from parsel.csstranslator import GenericTranslator, HTMLTranslator
 from parsel.utils import shorten
 
-from fetchman2.web import queries
-
 # Each new selector costs a scan. More than this on one page were built from its own data.
 MAX_SCANNED = 96
 _TRANSLATORS = {"html": HTMLTranslator(), "xml": GenericTranslator()}
@@ -27,7 +25,7 @@ class Tree:
         self._parse, self.kind = parse, kind
         self.is_lent = False  # User code has held an element, so the source may be out of date.
         self.scanned: set[tuple[str, str]] = set()
-        self.rows: dict[str, list[Any] | None] = {}  # The elements of scanned rows, by selector.
+        self.rows: dict[str, list[Any] | None] = {}  # The elements of scanned rows, by XPath.
 
     @cached_property
     def root(self) -> Any:
@@ -37,17 +35,16 @@ class Tree:
     def is_built(self) -> bool:
         return "root" in vars(self)
 
-    def elements(self, rows: str) -> list[Any]:
-        if (found := self.rows[rows]) is None:
-            path = rows if queries.is_xpath(rows) else _TRANSLATORS["html"].css_to_xpath(rows)
-            found = self.rows[rows] = self.root.xpath(path)
+    def elements(self, path: str) -> list[Any]:
+        if (found := self.rows[path]) is None:
+            found = self.rows[path] = self.root.xpath(path)
         return found
 
     def lend(self) -> None:
         """Tie each scanned row to its element, while no edit has yet moved one."""
         if not self.is_lent:
-            for rows in self.rows:
-                self.elements(rows)
+            for path in self.rows:
+                self.elements(path)
             self.is_lent = True
 
     def may_scan(self, rows: str, query: str) -> bool:

@@ -117,8 +117,7 @@ class Response:
                 raise UsageError(f"There is no encoding {label!r}.") from None
         self._chosen_encoding = label
         self._scan = self._root = self._bases = None
-        for name in ("text", "_is_xml"):
-            self.__dict__.pop(name, None)
+        self.__dict__.pop("text", None)
 
     @cached_property
     def _found_encoding(self) -> str:
@@ -159,7 +158,6 @@ class Response:
         if not self.ok:
             raise HttpError(self)
 
-    @cached_property
     def _is_xml(self) -> bool:
         """By its Content-Type, or by how it begins, since feeds are often sent as HTML."""
         if self.media_type.endswith(("/xml", "+xml")) and "html" not in self.media_type:
@@ -187,7 +185,7 @@ class Response:
 
             # The tree is built later, and must not keep this response alive until then.
             read = partial(_as_utf8, *self._source(), self.url)
-            self._root = Root(read, self.url, is_xml=self._is_xml, html5=self.html5)
+            self._root = Root(read, self.url, is_xml=self._is_xml(), html5=self.html5)
         return self._root
 
     def css(self, query: str) -> "Values | SelectorList[Selector]":
@@ -201,14 +199,11 @@ class Response:
     def _scanned(self, query: str, syntax: str) -> "Values | SelectorList[Selector] | None":
         """None if the selector needs the tree."""
         wanted = queries.on_page(query, syntax)
-        if (
-            not wanted
-            or self._html5
-            or self._is_xml
-            or (self._root is not None and self._root.is_lent)
-        ):
+        if not wanted or self._html5 or (self._root is not None and not self._root.is_as_scanned):
             return None
         if (scan := self._scan) is None or scan.plan is not self.scan_plan:
+            if self._is_xml():
+                return None
             self.scan_plan = self.scan_plan or ScanPlan()
             scan = self._scan = Scan(self.scan_plan, *self._source(), self.url)
         selector, gives_elements, function = wanted
@@ -236,7 +231,8 @@ class Response:
 
     def _find_bases(self) -> tuple[str, str, str]:
         """The page's base URL, its folder and its root. Pages that share one share cached links."""
-        declared = None if self._is_xml else self.css("base::attr(href)").get()
+        is_xml = self._scan is None and self._is_xml()
+        declared = None if is_xml else self.css("base::attr(href)").get()
         base = urls.join(self.url, declared) if declared else self.url
         if type(base) is urls.DeadLink:
             base = self.url

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from lxml import etree
-from parsel import SelectorList
+from parsel import SelectorList, css2xpath
 
 from fetchman2.web import queries
 from fetchman2.web.nodes import PARSELS_NAMESPACES, Node, Tree, compiled
@@ -40,8 +40,9 @@ class Root(Node):
         self._namespaces = PARSELS_NAMESPACES
 
     @property
-    def is_lent(self) -> bool:
-        return self._tree.is_lent
+    def is_as_scanned(self) -> bool:
+        """Whether a scan of the page's source would agree with this tree."""
+        return self._tree.kind == "html" and not self._tree.is_lent
 
     @property
     def _node(self) -> Any:
@@ -67,7 +68,8 @@ class Table:
         # For each row its values, or its rows. None for a query that needs the tree.
         self.columns: dict[tuple[str, str], list[list[Any]] | None] = {}
         self._alone: dict[int, Any] = {}
-        tree.rows.setdefault(selector, None)
+        self._path = selector if queries.is_xpath(selector) else css2xpath(selector)
+        tree.rows.setdefault(self._path, None)
 
     def rows(self, namespaces: dict[str, str]) -> list["Row"]:
         return [Row(self._tree, namespaces, self, index) for index in range(self._length)]
@@ -112,7 +114,7 @@ class Table:
         return found if len(found) == self._length else None
 
     def element(self, index: int) -> Any:
-        if len(elements := self._tree.elements(self.selector)) == self._length:
+        if len(elements := self._tree.elements(self._path)) == self._length:
             return elements[index]
         # The two parsers disagree on this page. A row must still not get its neighbour's values.
         return self._parsed(index, html_parser())
@@ -174,9 +176,8 @@ class Row(Node):
         path = compiled(query, syntax, "html")
         if path is None or not queries.stays_inside(path.path, ""):
             return None
-        if (row := self._table.alone(self._index)) is None or not queries.stays_inside(
-            path.path, row.tag
-        ):
+        row = self._table.alone(self._index)
+        if row is None or not queries.stays_inside(path.path, row.tag):
             return None
         try:
             found = path(row)

@@ -123,6 +123,19 @@ def test_any_text_becomes_well_formed_and_then_stays_as_it_is():
             assert etree.tostring(again) == etree.tostring(root), text
 
 
+def test_no_damage_before_a_record_changes_it():
+    damage = [part for part in PARTS if not part.startswith(("<!", "<?", "<b c"))]
+    damage += ["<a:b:c>", "<a: xmlns:x=''>", "<x:a x:b=1 xml:id=1>", "<a xmlns='a b'>"]
+    for dice in map(random.Random, range(300)):
+        text = feed(f"<first>{''.join(dice.choices(damage, k=6))}</first>{SOUND}")
+        assert page_of(text).xpath("/rss/channel/item").getall() == [AS_PARSED], text
+
+
+@pytest.mark.parametrize("text", ["", "plain text", "<", DECLARATION])
+def test_no_element_at_all_gives_no_match(text):
+    assert page_of(text).css("item").getall() == []
+
+
 def test_it_does_not_matter_where_the_pieces_are_cut():
     for dice in map(random.Random, range(200)):
         text = soup(dice) + "<a>" * 2700 + soup(dice)
