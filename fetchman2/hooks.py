@@ -12,7 +12,7 @@ from fetchman2.processor.base import BaseProcessor
 METHODS = [name for name in vars(Hook) if not name.startswith("_")]
 PROCESSOR_METHODS = ["before_request", "after_response"]
 _LIKE_A_METHOD = re.compile(
-    r"(?i)(before|after|on|process)_?(request|response|download|task)s?|(open|close)_spider"
+    r"(?:before|after|on|process)_?(request|response|download|task)s?|(open|close)_spider"
 )
 
 
@@ -47,8 +47,12 @@ def _check_hook(hook: Any) -> None:
         raise UsageError(f"hooks takes objects, not classes: write {hook.__name__}().")
     lacking = [name for name in METHODS if not _methods(name, hook)]
     for name in _public_methods(hook):
-        if name not in METHODS:
-            _refuse_near_miss(hook, name, lacking, 0.5 if _LIKE_A_METHOD.fullmatch(name) else 0.8)
+        if like := name not in METHODS and _LIKE_A_METHOD.fullmatch(name.lower()):
+            meant = next(method for method in METHODS if method.endswith(like[1] or like[2]))
+            if meant in lacking:
+                raise _near_miss(hook, name, meant)
+        elif name not in METHODS:
+            _refuse_near_miss(hook, name, lacking, 0.8)
     if len(lacking) == len(METHODS):
         raise UsageError(f"{hook!r} is no hook: it has none of {', '.join(METHODS)}.")
 
@@ -71,7 +75,11 @@ def _refuse_near_miss(owner: Any, name: str, lacking: list[str], likeness: float
 
     meant = get_close_matches(name.lower(), METHODS, n=1, cutoff=likeness)
     if meant and meant[0] in lacking:
-        raise UsageError(
-            f"{type(owner).__name__}.{name} would never be called. Did you mean {meant[0]}? "
-            "If it is a method of your own, give it another name."
-        )
+        raise _near_miss(owner, name, meant[0])
+
+
+def _near_miss(owner: Any, name: str, meant: str) -> UsageError:
+    return UsageError(
+        f"{type(owner).__name__}.{name} would never be called. Did you mean {meant}? "
+        "If it is a method of your own, give it another name."
+    )
