@@ -24,7 +24,7 @@ from crawlers.over_hosts import address
 from support.chaos import Chaos
 
 from fetchman2 import Request
-from fetchman2.fetch.pacing import SlotRecord
+from fetchman2.fetch.slots import SlotRecord
 from fetchman2.scheduler import choose_scheduler
 from fetchman2.scheduler.contract import Batch, Bookings, Entry, Scheduler, Terms
 from fetchman2.spider.runs import RunChoice, open_run

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from enum import Enum
 from typing import Any, Protocol
 
-from fetchman2.errors import UsageError
+from fetchman2.errors import RequestError, Retry, UsageError
 from fetchman2.packing import pack_item, unpack
 from fetchman2.processor.base import BaseProcessor
 from fetchman2.processor.state import ProcessorState
@@ -125,6 +125,7 @@ class Attempt(Protocol):
     dropped: list[Any]  # As they were yielded.
     children: list[Request]  # All that were yielded, repeats included.
     keep_items: bool  # Turn it off to run the callback for its links alone.
+    has_fetched: bool  # Its callback or a pipeline has called `fetch`.
     outcome: Outcome  # From `after_task` on.
     reason: str  # Why it was skipped, or the kind of its failure.
 
@@ -140,6 +141,9 @@ class Attempt(Protocol):
 
     def redirect(self, hop: Request) -> None:
         """Queue a request that takes this one's place, and keeps its trail."""
+
+    def lacks(self, part: Request, error: RequestError | Retry) -> None:
+        """List the failure of something that the page needed. `retry` fetches just that."""
 
     def excuse(self, reason: str) -> None:
         """In `after_task`: count a failure as skipped for this reason, and do not list it."""
@@ -178,7 +182,7 @@ class Crawl(Protocol):
         """Be the only one in the fleet who holds this name."""
 
     def waiting(self) -> AbstractContextManager[None]:
-        """Time spent inside does not count towards `callback_timeout`."""
+        """A wait inside counts towards neither `callback_timeout` nor `concurrency`."""
 
     def failures(self) -> Iterator[Failure]:
         """The run's failure list."""

@@ -54,6 +54,8 @@ class Recorder:
         self._finish_abandoned()
 
     def after_download(self, request: Outgoing, response: Response) -> None:
+        if request.is_probe:  # It may fail, and would then take a good answer's place.
+            return
         sent, variant = scrub.scrub_request(request), recording.variant_of(request)
         date, answer_id = _now(), _new_id()
         about = {"WARC-Date": date, "WARC-Target-URI": sent.url}

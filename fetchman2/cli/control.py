@@ -92,6 +92,7 @@ def status(fleet: Fleet, as_json: bool) -> None:
         *(f"worker  {worker}" for worker in facts["workers"]),
         *(
             f"host    {host['host']}: {host['active']} active, delay {host['delay']:g} s"
+            + (", given up" if host["given_up"] else ", sick" if host["sick"] else "")
             + (f" ({host['why']})" if host["why"] else "")
             for host in facts["hosts"]
         ),

@@ -1,6 +1,7 @@
 """Sends one request under a permit: login, robots.txt, headers, hooks, download, pace."""
 
 import os
+import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -17,9 +18,12 @@ from fetchman2.errors import (
     Retry,
 )
 from fetchman2.fetch.addressing import Addresser
+from fetchman2.fetch.capacity import BRIEF, Capacity
 from fetchman2.fetch.downloaders import Downloaders
-from fetchman2.fetch.pacing import Pacer
+from fetchman2.fetch.health import HostHealth
+from fetchman2.fetch.pacing import Pacer, shows_strain
 from fetchman2.fetch.permit import HeldPermit
+from fetchman2.fetch.probing import is_probing
 from fetchman2.fetch.retries import may_pass, next_attempt
 from fetchman2.fetch.robots import Robots
 from fetchman2.fetch.trust import Trust, before_any_page
@@ -31,7 +35,7 @@ from fetchman2.settings import Settings
 from fetchman2.web import urls
 from fetchman2.web.cookies import CookieJar
 from fetchman2.web.outgoing import Outgoing
-from fetchman2.web.redirects import follow_redirects, is_redirect
+from fetchman2.web.redirects import follow_redirects, is_redirect, next_hop
 from fetchman2.web.request import Request
 from fetchman2.web.response import Response
 from fetchman2.web.robots import RobotsRules
@@ -67,6 +71,8 @@ class Fetcher:
         self._hooks = hooks
         self._stalled = stalled
         self._pacer = Pacer(client, settings)
+        self.capacity = Capacity(settings.concurrency, client.wake.set)
+        self.health = HostHealth(processor, settings, client, self._pacer, self.capacity, self.send)
         self._trust = Trust(client, processor)
         self._robots = Robots(client, settings)
         self._jar = CookieJar(client)
@@ -87,6 +93,12 @@ class Fetcher:
 
             import_cookies(settings.cookies_file, self._jar, client)
 
+    def hold_back_if_crowded(self, permit: HeldPermit) -> None:
+        """Pages whose callbacks would only join a long wait for another host stay in the queue."""
+        if self.capacity.is_crowded(permit.slot) and permit.slot != NO_SLOT:
+            self._pacer.record(permit.slot, permit.record, BRIEF)
+            raise Later
+
     def send(self, request: Request, permit: HeldPermit) -> Response:
         """One hop."""
         if request.save_to is None:
@@ -95,6 +107,8 @@ class Fetcher:
             return sink.keep(self._send(request, permit, sink))
 
     def _send(self, request: Request, permit: HeldPermit, sink: Sink | None) -> Response:
+        if (host := self.health.host(permit.slot)).inquiry or permit.record.symptom:
+            self.health.admit(request, permit, host)
         self._pacer.require_usable(permit)
         logins = self.logins
         login = logins.admit(request, permit) if logins else 0
@@ -102,6 +116,8 @@ class Fetcher:
         outgoing = self._addresser.outgoing(request, sink)
         if logins and not login:
             outgoing.of_login = True
+        if is_probing.get():
+            outgoing.is_probe = True
         response = self._answer(outgoing, permit, rules.delay, keeps_cookies=not login)
         response.request = request
         if html5 := self._settings.html5 or self._downloaders.renders(request):
@@ -122,10 +138,11 @@ class Fetcher:
                 permit.give_back()
                 return made  # type: ignore[no-any-return]
         response = self._download(outgoing, permit, crawl_delay, keeps_cookies)
-        counts = self._client.batch.counts
-        counts[ANSWERS, permit.slot] += 1
-        if response.status_code in REFUSAL_STATUSES:
-            counts[REFUSALS, permit.slot] += 1
+        if not outgoing.is_probe:
+            counts = self._client.batch.counts
+            counts[ANSWERS, permit.slot] += 1
+            if response.status_code in REFUSAL_STATUSES:
+                counts[REFUSALS, permit.slot] += 1
         return response
 
     def fetch(self, request: Request) -> Response:
@@ -165,23 +182,37 @@ class Fetcher:
             raise Refused("url_too_long", f"Over {urls.MAX_URL_LENGTH} characters in the URL")
         while True:
             try:
-                with self._permit_for(request) as permit:
-                    response = self.send(request, permit)
-                if may_pass(error := HttpError(response)):
-                    raise error
-                return response
+                return self._send_judged(request)
             except Later as later:
-                gevent.sleep(later.delay)
+                delay: float | None = later.delay
             except (RequestError, Retry) as failure:
-                if (delay := next_attempt(request, failure, self._settings)) is not None:
-                    gevent.sleep(delay)
-                elif isinstance(failure, HttpError):
-                    return failure.response  # type: ignore[no-any-return]
-                else:
+                if (delay := next_attempt(request, failure, self._settings)) is None:
+                    if isinstance(failure, HttpError):
+                        return failure.response  # type: ignore[no-any-return]
                     raise
+            with self.capacity.waiting_for(self._downloaders.slot_for(request)):
+                gevent.sleep(delay)
+
+    def _send_judged(self, request: Request) -> Response:
+        health = self.health
+        with self._permit_for(request) as permit:
+            try:
+                response = self.send(request, permit)
+                if may_pass(error := HttpError(response)) or not response.ok:
+                    raise error
+            except (RequestError, Retry) as failure:
+                permit.give_back()
+                health.judge_failure(request, permit, failure, in_callback=True)
+                raise
+        if hop := next_hop(request, response, self._settings.max_redirects):
+            health.judge_redirect(request, permit, hop, response.status_code, in_callback=True)
+        else:
+            health.note_good(request, permit, request)
+        return response
 
     def _permit_for(self, request: Request) -> HeldPermit:
-        return HeldPermit(self._client, self._client.acquire(self._downloaders.slot_for(request)))
+        with self.capacity.waiting_for(slot := self._downloaders.slot_for(request)):
+            return HeldPermit(self._client, self._client.acquire(slot))
 
     def _robots_rules(self, request: Request, permit: HeldPermit) -> RobotsRules:
         """The rules, which allow this request. While they are unknown, the permit goes on them."""
@@ -190,7 +221,7 @@ class Fetcher:
         origin = urls.origin_of(request.url)
         if (rules := self._robots.known(origin)) is None:
             if rules := self._robots.learn(origin, lambda: self._fetch_robots(request, permit)):
-                self._pacer.open(permit, max(rules.delay, self._processor.slot_delay(permit.slot)))
+                self._pacer.open(permit, rules.delay, self._processor.slot_delay(permit.slot))
             raise Later
         if not rules.allows(request.url):
             raise Refused("robots", "robots.txt disallows it")
@@ -238,6 +269,8 @@ class Fetcher:
         proxy = self._proxies and self._proxies.assign(outgoing, permit)
         downloader, stalled = self._downloaders.for_request(outgoing), self._stalled()
         outcome: Response | RequestError | None = None
+        host, began = self.health.host(permit.slot), time.monotonic()
+        host.downloads += 1
         try:
             response = _whole_answer(downloader, outgoing)
             if proxy:
@@ -253,7 +286,14 @@ class Fetcher:
             raise
         finally:
             permit.spend()
+            host.downloads -= 1
+            host.active_at, host.delay = time.monotonic(), permit.record.delay
             if crawl_delay is not None:
+                permit.sent_at = began
+                if shows_strain(outcome):
+                    status = getattr(outcome, "status_code", 0)
+                    is_own = self.health.is_pages_strain(host, outgoing.url, status)
+                    outcome = Response(outgoing) if is_own else outcome  # As good as any answer.
                 floor = max(crawl_delay, self._processor.slot_delay(permit.slot))
                 self._pacer.finish(permit, outcome, max(floor, getattr(downloader, "delay", 0.0)))
         if outgoing.sink and outgoing.sink.size:

@@ -11,7 +11,6 @@ import traceback
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import Context, ContextVar
 from typing import Any, NamedTuple
 
 import gevent
@@ -19,8 +18,9 @@ from gevent.lock import Semaphore
 
 from fetchman2.caches import make_room
 from fetchman2.errors import Halt, Later, Refused, RequestError, SchedulerError, UsageError
-from fetchman2.fetch.pacing import backoff
 from fetchman2.fetch.permit import HeldPermit
+from fetchman2.fetch.probing import address_of, apart, may_ask_again, own_answers, probe
+from fetchman2.fetch.retries import backoff
 from fetchman2.fetch.trust import ANONYMOUS, before_any_page
 from fetchman2.packing import pack, unpack
 from fetchman2.processor.base import BaseProcessor
@@ -41,10 +41,7 @@ TARGETS = "redirect_targets"  # The state space of the first page to lead to eac
 MAX_LOGINS = 3
 MAX_REMEMBERED = 10_000
 WITNESSES = 4
-MAX_PROBE_BYTES = 8 * 1024 * 1024
 _LOGIN_LIKE = re.compile(r"(?i)[/_-](log[-_]?[io]n|sign[-_]?in|auth|authorize|sso)(\.\w+)?/?$")
-# The answers that `login` or a probe has had so far. Their requests pass unchecked.
-_own_answers: ContextVar[list[Response] | None] = ContextVar("own_answers", default=None)
 
 
 class Account(NamedTuple):
@@ -122,7 +119,7 @@ class Logins:
 
     def admit(self, request: Request, permit: HeldPermit) -> int:
         """The attempt under which the request is sent; 0 for the login's own, -1 for a probe."""
-        if _own_answers.get() is not None:
+        if own_answers.get() is not None:
             return 0 if before_any_page.get() else -1
         name = self._name_of(request)
         account = self._account(name)
@@ -135,7 +132,7 @@ class Logins:
     def review(self, response: Response, attempt: int) -> Response:
         """Pass a good answer on. Otherwise log in, and have the request sent again."""
         request = response.request
-        if (answers := _own_answers.get()) is not None:
+        if (answers := own_answers.get()) is not None:
             answers.append(response)
             return response
         name, first = self._name_of(request), request.replace(url=request.first_url)
@@ -144,7 +141,7 @@ class Logins:
             return self._accept(response, name, page, attempt)
         if is_out and request.trail.chain and response.status_code == 200:
             # This is the login page. What is to be tried again is the page that led here.
-            self._share(f"form/{_address(response.url)}", True)
+            self._share(f"form/{address_of(response.url)}", True)
             return Response(request, 302, {"Location": first.url})
         with self._turn(name, lambda: self._account(name).attempts == attempt) as is_needed:
             if is_needed:
@@ -196,12 +193,8 @@ class Logins:
 
     def _probe(self, request: Request) -> bool | None:
         """Whether any answer on the way looks logged out; None if no answer came."""
-        answers: list[Response] = []
-        try:
-            _apart(answers, self._fetch, request.replace(max_size=MAX_PROBE_BYTES))
-        except RequestError:
-            return any(map(self._logged_out, answers)) or None
-        return any(map(self._logged_out, answers))
+        answers, error = probe(self._fetch, request)
+        return any(map(self._logged_out, answers)) or (None if error else False)
 
     def _leads_to_login(self, response: Response, page: str, attempt: int) -> bool:
         """Look behind a likely redirect now: once queued, all but the first would be duplicates."""
@@ -209,7 +202,7 @@ class Logins:
         hop = next_hop(request, response, self._settings.max_redirects)
         if hop is None or hop.method != "GET":
             return False
-        address, name = _address(hop.url), self._name_of(request)
+        address, name = address_of(hop.url), self._name_of(request)
         is_known = (key := f"form/{address}") in self._shared
         if is_known and page not in self._shared:  # After a login it is looked at afresh.
             return True
@@ -298,12 +291,12 @@ class Logins:
             return processor.login(session=name) if self._per_session else processor.login()
 
         try:
-            verdict = _apart(answers, log_in)
+            verdict = apart(answers, log_in)
             if not isinstance(verdict, bool) and answers and self._logged_out(answers[-1]):
                 return f"its last answer, {answers[-1]!r}, looks logged out"
             for answer in answers[:-1]:
                 if answer.status_code == 200 and self._logged_out(answer):
-                    self._share(f"form/{_address(answer.url)}", True)
+                    self._share(f"form/{address_of(answer.url)}", True)
             after = Headers(processor.headers)
         except (Halt, SchedulerError):
             raise
@@ -354,22 +347,11 @@ class Logins:
             self._shared[key] = stored
 
 
-def _apart(answers: list[Response], function: Any, *arguments: Any) -> Any:
-    """Call it as part of no task, and collect the answers that it gets."""
-    context = Context()
-    context.run(_own_answers.set, answers)
-    return context.run(function, *arguments)
-
-
-def _address(url: str) -> str:
-    return re.split("[?#;]", url)[0]
-
-
 def _witnesses(answers: list[Response], attempt: int) -> list[Witness]:
     """Those that can be asked for again without harm or great cost."""
     return [
         Witness(answer.request.replace(), attempt)
         for answer in answers
-        if answer.status_code == 200 and answer.request.method == "GET"
+        if answer.status_code == 200 and may_ask_again(answer.request)
         if not (answer.request.save_to or answer.request.render)
     ]

@@ -17,8 +17,8 @@ import gevent
 
 from fetchman2.downloader.contract import ProxyError
 from fetchman2.errors import DownloadError, Halt, Later, Retry, UsageError
-from fetchman2.fetch.pacing import backoff
 from fetchman2.fetch.permit import HeldPermit
+from fetchman2.fetch.retries import backoff
 from fetchman2.scheduler.client import SchedulerClient
 from fetchman2.scheduler.contract import NO_SLOT, STATS
 from fetchman2.secrets import redact

@@ -1,13 +1,46 @@
 """Retry policy, the same for queued requests and for `self.fetch`."""
 
+import math
+import time
+
 from fetchman2.errors import DownloadError, FetchmanError, HttpError, Refused, RequestError, Retry
-from fetchman2.fetch.pacing import RETRY_STATUSES, backoff, retry_after
 from fetchman2.settings import Settings
 from fetchman2.tracing import trace
 from fetchman2.web.request import Request
+from fetchman2.web.response import Response
 
+THROTTLE_STATUSES = (429, 503)
+RETRY_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524})
 MAX_FREE_ATTEMPTS = 10
-_NOT_ACTED_ON = (408, 425, 429)  # So even a POST may go again.
+_FOR_EVER = 1e9
+_NOT_ACTED_ON = (403, 408, 425, 429)  # So even a POST may go again.
+
+
+def backoff(attempts: int, settings: Settings) -> float:
+    return float(settings.retry_delay * min(2**attempts, 64))
+
+
+def retry_after(response: Response | None) -> float | None:
+    """The seconds that a throttling answer asks for, if it does."""
+    if response is None or response.status_code not in THROTTLE_STATUSES:
+        return None
+    value = next(iter(response.headers.getall("retry-after")), "")
+    if value.replace(".", "", 1).isdecimal():
+        return min(float(value), _FOR_EVER)
+    if (moment := _moment(value)) is None:
+        return None
+    # Against the server's own Date, since our clock may differ from it.
+    now = _moment(response.headers.get("date", "")) or time.time()
+    return min(max(0.0, moment - now), _FOR_EVER)
+
+
+def _moment(date: str) -> float | None:
+    from email.utils import mktime_tz, parsedate_tz
+
+    try:
+        return mktime_tz(parts) if (parts := parsedate_tz(date)) else None
+    except (ValueError, OverflowError):  # A year beyond 9999.
+        return math.inf
 
 
 def may_pass(error: FetchmanError) -> bool:
@@ -23,22 +56,33 @@ def may_repeat(request: Request, error: FetchmanError) -> bool:
     return request.safe_to_repeat or not (isinstance(error, DownloadError) and error.sent)
 
 
+def will_retry(request: Request, error: FetchmanError, settings: Settings) -> bool:
+    if not (may_pass(error) and may_repeat(request, error)):
+        return False
+    if (asked_wait(error) or 0) * (request.trail.free_attempts + 1) > settings.max_defer:
+        return False
+    return _is_free(request, error) or request.trail.attempts < settings.retries
+
+
+def asked_wait(error: FetchmanError | None) -> float | None:
+    return retry_after(error.response) if isinstance(error, HttpError) else None
+
+
+def _is_free(request: Request, error: FetchmanError) -> bool:
+    is_blameless = asked_wait(error) is not None or (isinstance(error, Retry) and error.free)
+    return is_blameless and request.trail.free_attempts < MAX_FREE_ATTEMPTS
+
+
 def next_attempt(request: Request, error: FetchmanError, settings: Settings) -> float | None:
     """Count the attempt on the request and return the seconds until the next; None: give up."""
-    if not (may_pass(error) and may_repeat(request, error)):
+    if not will_retry(request, error, settings):
         return None
-    trail = request.trail
-    # With Retry-After the whole slot waits, and the page is not at fault.
-    asked_to_wait = isinstance(error, HttpError) and retry_after(error.response) is not None
-    is_free = asked_to_wait or (isinstance(error, Retry) and error.free)
-    if is_free and trail.free_attempts < MAX_FREE_ATTEMPTS:
+    trail, asked = request.trail, asked_wait(error) or 0.0
+    if _is_free(request, error):
         request.trail = trail._replace(free_attempts=trail.free_attempts + 1)
-        trace("Retrying %r: %s", request, error)
-        return 0.0
-    if trail.attempts >= settings.retries:
-        return None
+        return asked
     request.trail = trail._replace(attempts=trail.attempts + 1)
-    delay = backoff(trail.attempts, settings)
+    delay = max(backoff(trail.attempts, settings), asked)
     trace(
         "Retrying %r in %.1f s (%d of %d): %s",
         request,
@@ -55,6 +99,8 @@ def judge_failure(request: Request, error: RequestError | Retry) -> tuple[str, s
     if may_pass(error) and not may_repeat(request, error):
         hint = "It may have been acted on; if repeating it is safe, pass idempotent=True"
         return "maybe_sent", f"{error}. {hint}", True
+    if asked := asked_wait(error):
+        return "retries", f"{error} with Retry-After {asked:g} s", True
     if may_pass(error):
         return (
             "retries",

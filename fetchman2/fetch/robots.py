@@ -8,7 +8,7 @@ from typing import NamedTuple
 from fetchman2.caches import make_room
 from fetchman2.downloader.contract import ProxyError
 from fetchman2.errors import DownloadError, Later, Refused
-from fetchman2.fetch.pacing import backoff, retry_after
+from fetchman2.fetch.retries import backoff, retry_after
 from fetchman2.packing import pack, unpack
 from fetchman2.scheduler.client import SchedulerClient
 from fetchman2.scheduler.contract import Change

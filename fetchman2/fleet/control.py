@@ -8,12 +8,13 @@ from typing import Any, Self
 
 from fetchman2.errors import UsageError, did_you_mean
 from fetchman2.fetch import robots, trust
-from fetchman2.fetch.pacing import SlotRecord, read_record
+from fetchman2.fetch.slots import SlotRecord, read_record
 from fetchman2.packing import unpack
 from fetchman2.scheduler.contract import (
     DUPLICATES,
     HISTORY,
     NO_SLOT,
+    NOTES,
     RECENT,
     REJECTED,
     Batch,
@@ -25,6 +26,7 @@ from fetchman2.scheduler.contract import (
     read_counts,
 )
 from fetchman2.scheduler.failures import Failure, failures
+from fetchman2.secrets import showable
 from fetchman2.spider.runs import require_name
 from fetchman2.web.request import Request, digest
 from fetchman2.web.trail import Trail
@@ -74,9 +76,17 @@ class Fleet:
     def _slowest_hosts(self, count: int, now: float, host_delay: float) -> list[dict[str, Any]]:
         slots = (s for s in islice(self.scheduler.slots(), MAX_HOSTS_READ) if s.name != NO_SLOT)
         hosts = []
-        for slot in heapq.nlargest(count, slots, lambda s: (s.delay, s.active, s.next_at)):
+        for slot in heapq.nlargest(
+            count,
+            slots,
+            lambda s: (bool(read_record(s.note).symptom), s.delay, s.active, s.next_at),
+        ):
             note = read_record(slot.note)
-            if note.closed_until > now or note.penalty > max(note.floor, host_delay):
+            if (
+                note.symptom
+                or note.closed_until > now
+                or note.penalty > max(note.floor, host_delay)
+            ):
                 why = note.cause
             else:
                 why = (
@@ -87,7 +97,9 @@ class Fleet:
                 "active": slot.active,
                 "delay": max(slot.delay, host_delay),
                 "next_in": max(0.0, slot.next_at - now),
-                "why": why,
+                "why": showable(why),
+                "sick": note.symptom is not None,
+                "given_up": note.closed_until > now,
             })  # fmt: skip
         return hosts
 
@@ -139,6 +151,7 @@ class Fleet:
             for origin, stored in self.scheduler.scan(robots.ROBOTS)
             if robots.Stored(*unpack(stored)).cause
         ]
+        changes += [Change("delete", NOTES, f"down/{pace.slot}") for pace in paces]
         self.scheduler.apply(Batch(changes=changes), paces)
 
     def pause(self) -> None:

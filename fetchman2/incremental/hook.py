@@ -47,7 +47,6 @@ class Visit:
     sink: Sink | None = None
     response: Response | None = None
     content: bytes = b""
-    fetched_more: bool = False
 
 
 _visit: ContextVar[Visit | None] = ContextVar("visit", default=None)
@@ -93,9 +92,9 @@ class Incremental:
         if (visit := self._current()) is None:
             return
         own, before, visit.sink = visit.request, visit.before, request.sink
-        if visit.task.response is not None:
-            visit.fetched_more = True
-        elif before is None or (request.url, request.callback) != (own.url, own.callback):
+        if visit.task.response is not None:  # It is something that the callback fetches.
+            return
+        if before is None or (request.url, request.callback) != (own.url, own.callback):
             return
         elif own.trail.probe:
             request.headers.update(before.conditions)
@@ -219,7 +218,7 @@ class Incremental:
             self._crawl.run.signature,
             self._code,
             # What its callback fetched may change while the page does not.
-            b"" if visit.fetched_more else visit.inputs,
+            b"" if task.has_fetched else visit.inputs,
             visit.content,
             pages.pack_links(task.children, self._storable) if request.method == "GET" else None,
             pages.probe_for(request),

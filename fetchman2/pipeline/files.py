@@ -57,27 +57,36 @@ class FilesPipeline(ItemPipeline):
 
     def _result(self, link: Any) -> dict[str, Any]:
         result = {"url": link, "path": None, "size": None, "sha256": None, "error": None}
+        request = None
         try:
-            path, size, checksum = self._obtain(Request(str(link), **self._options))
+            request = Request(str(link), **self._options)
+            request = request.replace(save_to=self.folder / file_name_for(request.url))
+            path, size, checksum = self._obtain(request)
         except (RequestError, Retry, Skip, UsageError) as error:
             self.crawl.stats.inc_value("files/failed")
             message = redact(f"The file {str(link)[:200]!r} failed: {error}")
             self.crawl.log_failure("file", message)
+            if (
+                request
+                and (attempt := self.crawl.attempt)
+                and isinstance(error, RequestError | Retry)
+            ):
+                attempt.lacks(request, error)
             return result | {"error": str(error)}
         name = str(path.relative_to(self.folder))
         return result | {"path": name, "size": size, "sha256": checksum}
 
     def _obtain(self, request: Request) -> tuple[Path, int, str]:
-        path = self.folder / file_name_for(request.url)
-        # Waiting for another item's download of the same file is not the callback's doing.
-        with (
-            self.crawl.waiting(),
-            self._locks.setdefault(path, Semaphore()),
-        ):
+        path = Path(str(request.save_to))
+        lock = self._locks.setdefault(path, Semaphore())
+        while lock.locked():  # Another item's download of it is not the callback's doing.
+            with self.crawl.waiting():
+                lock.wait()
+        with lock:
             if copy := self._fresh_copy(path.name):
                 self.crawl.stats.inc_value("files/reused")
                 return copy, copy.stat().st_size, gevent.get_hub().threadpool.apply(_sha256, [copy])
-            response = self.crawl.fetch(request.replace(save_to=str(path)))
+            response = self.crawl.fetch(request)
             if response.file is None:
                 raise HttpError(response)
             self._extensions.add(extension_of(response.file.path))

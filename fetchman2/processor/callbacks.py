@@ -1,13 +1,15 @@
 """Callbacks are stored by name, and found again by it."""
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from inspect import getattr_static
 from typing import Any
 
-from fetchman2.errors import UsageError, did_you_mean
+from fetchman2.errors import Retry, UsageError, did_you_mean
 from fetchman2.processor.base import BaseProcessor, adopt
 from fetchman2.processor.habits import refuse_if_async
 from fetchman2.web.request import MAX_PRIORITY, Callback, Request
+from fetchman2.web.response import Response
 from fetchman2.web.trail import Trail
 
 
@@ -29,6 +31,21 @@ class Callbacks:
             )
         adopt(self._processor, stored)
         return stored
+
+    def rehearse(self, response: Response, *, only_check: bool) -> None:
+        """Raise Retry if its callback would. What that yields, or else raises, is dropped."""
+        request = response.request
+        callback = self.named(str(request.callback or "process"))
+        try:
+            if only_check:
+                for require in getattr(callback, "checks", ()):
+                    require(response)
+            elif isinstance(results := callback(response, **request.cb_kwargs), Iterator):
+                deque(results, maxlen=0)
+        except Retry:
+            raise
+        except Exception:
+            return
 
     def name_of(self, callback: Callback) -> str:
         if callback not in self._names:

@@ -10,8 +10,14 @@ from fetchman2.web.response import Response
 Method = TypeVar("Method", bound=Callable[Concatenate[Any, Response, ...], Any])
 
 
+class FailedCheck(Retry):
+    """Raised before any of the callback's own code has run."""
+
+
 @overload
 def check(test: Method, /) -> Method: ...
+
+
 @overload
 def check(
     test: Callable[[Response], Any] | None = None,
@@ -20,6 +26,8 @@ def check(
     css: str | None = None,
     predicate: Callable[[Response], Any] | None = None,
 ) -> Callable[[Method], Method]: ...
+
+
 def check(
     test: Callable[..., Any] | None = None,
     /,
@@ -32,17 +40,21 @@ def check(
         return check()(test)
     passes = predicate or test
 
+    def require(response: Response) -> None:
+        if not response.content or response.content.isspace():
+            raise FailedCheck("the answer is empty")
+        if css is not None and not response.css(css):
+            raise FailedCheck(f"the page has no {css!r}")
+        if passes is not None and not passes(response):
+            raise FailedCheck("the page fails its check")
+
     def decorate(callback: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(callback)
         def checked(self: Any, response: Response, *args: Any, **kwargs: Any) -> Any:
-            if not response.content or response.content.isspace():
-                raise Retry("the answer is empty")
-            if css is not None and not response.css(css):
-                raise Retry(f"the page has no {css!r}")
-            if passes is not None and not passes(response):
-                raise Retry("the page fails its check")
+            require(response)
             return callback(self, response, *args, **kwargs)
 
+        vars(checked)["checks"] = [require, *getattr(callback, "checks", ())]
         return checked
 
     return decorate

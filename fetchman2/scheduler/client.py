@@ -13,6 +13,8 @@ from gevent.lock import RLock, Semaphore
 
 from fetchman2.scheduler.contract import STATS, Batch, Bookings, Change, Grant, Permit, Scheduler
 
+MAX_PERMITS_AT_ONCE = 64  # Of one slot. A thousand greenlets may be waiting for it.
+
 
 class Lapsed(Exception):
     """The scheduler has given this worker's requests to others."""
@@ -61,7 +63,11 @@ class SchedulerClient:
         batch.announce = list(set(batch.announce))
         bookings.want = want
         bookings.claim = list(self._role_waiters)
-        bookings.acquire = [slot for slot, waiters in self._slot_waiters.items() for _ in waiters]
+        bookings.acquire = [
+            slot
+            for slot, waiters in self._slot_waiters.items()
+            for _ in range(min(len(waiters), MAX_PERMITS_AT_ONCE))
+        ]
         self.broken = True
         self._before_commit()
         self._number += 1

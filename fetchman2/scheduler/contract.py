@@ -29,6 +29,7 @@ FAILED = "failed"  # The failure list.
 REJECTED = "rejected"  # Dropped and refused items: key -> [reason, item].
 UNIQUE, DUPLICATES = "unique", "duplicates"  # See `Batch.unique_items`.
 EXAMPLES = "examples"  # One URL for each reason to turn a request away.
+NOTES = "notes"  # What the summary has to say of hosts, by subject.
 ANSWERS, REFUSALS = "answers", "refusals"  # Counts by slot.
 HISTORY, RECENT = "history", "recent"  # Progress and the latest items, for the dashboard.
 

@@ -4,7 +4,7 @@ import logging
 import zlib
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from fetchman2.errors import UsageError
 from fetchman2.packing import pack, pack_item, unpack
@@ -16,7 +16,10 @@ from fetchman2.scheduler.contract import (
     Change,
     StateReader,
 )
+from fetchman2.secrets import showable
 from fetchman2.tracing import trace
+from fetchman2.web.request import Request
+from fetchman2.web.response import Response
 
 log = logging.getLogger("fetchman2")
 MAX_LOGGED = 20  # Of each kind.
@@ -37,6 +40,32 @@ class Failure(NamedTuple):
     status: int = 0
     content_type: str = ""
     compressed_page: bytes = b""
+
+    @classmethod
+    def of(
+        cls,
+        request: Request,
+        url: str,
+        kind: str,
+        cause: str,
+        fatal: bool,
+        at: float,
+        slot: str,
+        response: Response | None,
+        traceback: str = "",
+    ) -> Self:
+        failure = cls(
+            request.method, showable(url), kind, showable(cause[:2000]), fatal, at, slot,
+            request.to_bytes(), traceback,
+        )  # fmt: skip
+        if response is None:
+            return failure
+        limit = MAX_SAVED_PAGE if response.ok else MAX_SAVED_ERROR_PAGE
+        return failure._replace(
+            status=response.status_code,
+            content_type=response.headers.get("content-type", ""),
+            compressed_page=zlib.compress(response.content[:limit], 1),
+        )
 
     @property
     def page(self) -> bytes:

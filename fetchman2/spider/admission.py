@@ -61,6 +61,8 @@ class Admission:
             trail = trail._replace(nonce=digest(fingerprint, salt.encode()))
         if self._tracing and not trail.nonce:
             self._tracing.note(request, fingerprint, salt)
+        if request.url in trail.redo:
+            fingerprint = b""
         payload = self._storable(request, trail).to_bytes()
         batch.entries.append(Entry(fingerprint, self._slot_for(request), request.priority, payload))
         return request.is_plain and not trail.again
@@ -70,7 +72,7 @@ class Admission:
             return "bad_link"
         if len(request.url) > urls.MAX_URL_LENGTH:
             return "url_too_long"
-        if not (trail.start or self._allows(request)):
+        if not (trail.start or trail.is_part or self._allows(request)):
             return "out_of_scope"
         max_depth = self._settings.max_depth
         return "too_deep" if max_depth is not None and trail.depth > max_depth else None

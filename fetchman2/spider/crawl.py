@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 
 from fetchman2.errors import UsageError
 from fetchman2.extension import State
+from fetchman2.fetch.probing import is_probing
 from fetchman2.processor.state import ProcessorState
 from fetchman2.scheduler.contract import Batch, Overview, Run, Scheduler
 from fetchman2.scheduler.failures import Failure, failures
@@ -37,7 +38,9 @@ class RunningCrawl:
         return self.tools.client.batch if self.tools else self._loose
 
     def _attempts_batch(self) -> Batch:
-        return task.batch if (task := current_task.get()) else self._next_batch()
+        if task := current_task.get():
+            return task.batch
+        return Batch() if is_probing.get() else self._next_batch()  # A probe leaves no trace.
 
     def _latest(self, space: str, key: str) -> bytes | None:
         with self.tools.client.exchanging if self.tools else nullcontext():
@@ -56,14 +59,15 @@ class RunningCrawl:
         return current_task.get()
 
     def fetch(self, request: Request) -> Response:
-        if (
-            not request.trail.referrer
-            and (task := current_task.get())
-            and task.response is not None
-        ):
+        fetcher = self._running().fetcher
+        if (task := current_task.get()) is None:
+            return fetcher.fetch(request)
+        task.has_fetched = True
+        task.is_unsafe |= not request.safe_to_repeat
+        if not request.trail.referrer and task.response is not None:
             request = request.with_trail(task.response.trail_of_links)
-        with self.waiting():
-            return self._running().fetcher.fetch(request)
+        with task.off_the_clock():
+            return fetcher.fetch(request)
 
     def require_robots_consent(self, request: Request) -> None:
         self._running().fetcher.require_robots_consent(request)
@@ -89,8 +93,13 @@ class RunningCrawl:
                 held.enter_context(self._running().client.exclusively(name))
             yield
 
-    def waiting(self) -> AbstractContextManager[None]:
-        return task.off_the_clock() if (task := current_task.get()) else nullcontext()
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        if (task := current_task.get()) is None:
+            yield
+        else:
+            with task.off_the_clock(), self._running().fetcher.capacity.waiting_for(None):
+                yield
 
     def failures(self) -> Iterator[Failure]:
         return (failure for _, failure in failures(self._scheduler))

@@ -22,12 +22,17 @@ class TaskPool:
         self._alone = Semaphore()
         self._suspects = 0
         self.busy = 0
-        self.unsafe = 0  # Requests in hand that must not be sent twice.
+        self._tasks: set[Task] = set()
         self.cut_off_unsafe = False
 
     @property
     def room(self) -> int:
-        return 0 if self._suspects else self._parts.settings.concurrency - self.busy
+        return 0 if self._suspects else self._tools.fetcher.capacity.room(self.busy)
+
+    @property
+    def unsafe(self) -> bool:
+        """Whether something is in hand that must not be sent twice."""
+        return any(task.is_unsafe for task in self._tasks)
 
     def start(self, lease: Lease) -> None:
         self.busy += 1
@@ -40,8 +45,7 @@ class TaskPool:
     def _serve(self) -> None:
         for lease in self._leases:
             task = Task(self._parts, self._tools, lease)
-            unsafe = not task.request.safe_to_repeat
-            self.unsafe += unsafe
+            self._tasks.add(task)
             try:
                 with HeldPermit(self._tools.client, lease.permit) as permit:
                     if lease.deaths < SUSPECT_DEATHS:
@@ -49,10 +53,10 @@ class TaskPool:
                     else:
                         self._run_alone(task, permit)
             except gevent.GreenletExit:
-                self.cut_off_unsafe |= unsafe
+                self.cut_off_unsafe |= not task.request.safe_to_repeat
                 raise
             finally:
-                self.unsafe -= unsafe
+                self._tasks.remove(task)
                 self.busy -= 1
             del task  # Or an idle greenlet would keep its last page in memory.
 

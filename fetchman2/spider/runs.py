@@ -7,6 +7,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 from fetchman2.errors import SchedulerError, UsageError
@@ -15,6 +16,7 @@ from fetchman2.result import Result, counted
 from fetchman2.scheduler.contract import (
     ANSWERS,
     EXAMPLES,
+    NOTES,
     PAST,
     REFUSALS,
     Batch,
@@ -30,6 +32,7 @@ from fetchman2.web.request import digest
 
 log = logging.getLogger("fetchman2")
 
+MAX_NOTES = 10
 _NAME = re.compile(r"\w[\w.:+@-]{0,99}")
 
 
@@ -129,6 +132,10 @@ def result_of(scheduler: Scheduler) -> Result:
     if waiting := overview.waiting + overview.leased:
         result["waiting"] = waiting
     result.examples = {reason: url.decode() for reason, url in scheduler.scan(EXAMPLES)}
+    notes = (text.decode() for _, text in scheduler.scan(NOTES))
+    result.notes += sorted(islice(notes, MAX_NOTES))
+    if more := sum(1 for _ in notes):
+        result.notes.append(f"And so for {counted(more, 'more host')}: see the log.")
     if result["fatal"]:
         result.problems.append(f"The crawl is incomplete by {counted(result['fatal'], 'failure')}.")
     if result["items_rejected"]:

@@ -1,21 +1,22 @@
 """Feeds the start requests to the queue. One worker does it; another starts over if it dies."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import gevent
 
 from fetchman2.fetch.trust import before_any_page, naming
+from fetchman2.scheduler.client import SchedulerClient
 from fetchman2.spider.parts import Parts, Tools
 from fetchman2.web import urls
 from fetchman2.web.request import Request
 from fetchman2.web.trail import Trail
 
 SEEDS_PER_COMMIT = 1000
-ENOUGH_WAITING = 100_000
+ENOUGH_WAITING, MAX_WAITING = 100_000, 2_000_000
 _START = Trail(start=True)
 
 
-def seed(parts: Parts, tools: Tools) -> None:
+def seed(parts: Parts, tools: Tools, has_room: Callable[[], bool]) -> None:
     client = tools.client
     client.hold("seed")
     if client.grant.seeded:
@@ -23,13 +24,15 @@ def seed(parts: Parts, tools: Tools) -> None:
     if tools.fetcher.logins:
         tools.fetcher.logins.begin()
     before_any_page.set(True)
-    _feed(tools, (seed.with_trail(_start_trail(seed)) for seed in parts.processor.seeds()))
+    _feed(
+        tools, (seed.with_trail(_start_trail(seed)) for seed in parts.processor.seeds()), has_room
+    )
     before_any_page.set(False)
     for last_requests in parts.hooks.last_requests:
         client.sync()
         while client.grant.waiting or (left := client.scheduler.overview()).waiting or left.leased:
             gevent.sleep(0.05)
-        _feed(tools, last_requests())
+        _feed(tools, last_requests(), has_room)
     client.batch.seeded = True
     client.wake.set()
 
@@ -39,7 +42,7 @@ def _start_trail(seed: Request) -> Trail:
     return _START._replace(referrer=seed.trail.referrer) if seed.trail.referrer else _START
 
 
-def _feed(tools: Tools, requests: Iterable[Request]) -> None:
+def _feed(tools: Tools, requests: Iterable[Request], has_room: Callable[[], bool]) -> None:
     client, named = tools.client, None
     for number, request in enumerate(requests, 1):
         if (
@@ -53,5 +56,13 @@ def _feed(tools: Tools, requests: Iterable[Request]) -> None:
         client.wake.set()
         if number % SEEDS_PER_COMMIT == 0:
             client.sync()
-            while client.grant.waiting >= ENOUGH_WAITING:
-                gevent.sleep(0.25)
+            _await_room(client, has_room)
+
+
+def _await_room(client: SchedulerClient, has_room: Callable[[], bool]) -> None:
+    while (waiting := client.grant.waiting) >= ENOUGH_WAITING:
+        gevent.sleep(0.1)
+        # Those that wait may all be for slow hosts, and the next ones for another.
+        is_stuck = client.grant.status == "running" and waiting - client.grant.waiting < 10
+        if is_stuck and has_room() and waiting < MAX_WAITING:
+            return

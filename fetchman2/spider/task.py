@@ -1,7 +1,6 @@
 """The life of one leased request: download, callback, and what goes into the commit."""
 
 import logging
-import zlib
 from collections.abc import Iterator, MutableMapping
 from contextvars import ContextVar
 from typing import Any
@@ -20,17 +19,20 @@ from fetchman2.errors import (
     UnknownClass,
 )
 from fetchman2.extension import Outcome
+from fetchman2.fetch.capacity import own_slot
+from fetchman2.fetch.health import HostIsSick
 from fetchman2.fetch.permit import HeldPermit
+from fetchman2.fetch.probing import may_ask_again
 from fetchman2.fetch.retries import judge_failure, next_attempt
 from fetchman2.packing import unpack
 from fetchman2.pipeline.contract import ItemKey
-from fetchman2.scheduler import failures
 from fetchman2.scheduler.contract import STATS, SUSPECT_DEATHS, Batch, Entry, Lease
+from fetchman2.scheduler.failures import Failure
 from fetchman2.secrets import showable
 from fetchman2.spider.parts import Parts, Tools
 from fetchman2.spider.watchdog import Clocked
 from fetchman2.usercode import short_traceback
-from fetchman2.web.redirects import next_hop
+from fetchman2.web.redirects import from_the_start, next_hop
 from fetchman2.web.request import Request, digest
 from fetchman2.web.response import Response
 from fetchman2.web.trail import Trail
@@ -51,12 +53,16 @@ class Task(Clocked):
     keep_items = True
     outcome = Outcome.DONE
     reason = ""
+    has_fetched = False
+    _size = 0  # Of its answer.
+    is_unsafe = False  # It has sent, or is sending, what must not be sent twice.
 
     def __init__(self, parts: Parts, tools: Tools, lease: Lease) -> None:
         self._parts, self._tools = parts, tools
         self.lease = lease
         self.request = request = Request.from_bytes(lease.payload)
         self.key = (request.trail.nonce or request.fingerprint()).hex()
+        self.is_unsafe = not request.safe_to_repeat
         self._below = Trail(request.trail.depth + 1, referrer=request.url)
         self._begin()
 
@@ -69,6 +75,7 @@ class Task(Clocked):
         self._mistake: Exception | None = None
         self._queued: list[str] = []
         self._claimed: set[str] = set()
+        self._lacking: dict[str, Failure] = {}
 
     @property
     def counts(self) -> MutableMapping[tuple[str, str], int]:
@@ -78,12 +85,13 @@ class Task(Clocked):
         """Whatever becomes of the request, its batch joins the next commit, whole."""
         tools = self._tools
         current_task.set(self)
+        own_slot.set(permit.slot)
         try:
-            with permit:
-                self._attempt(permit)
+            self._judged_attempt(permit)
         except Later as later:
-            self._requeue(later.delay, Outcome.POSTPONED)
+            self._requeue(later.delay, Outcome.POSTPONED, is_sick=isinstance(later, HostIsSick))
         except Skip as skip:
+            tools.fetcher.health.note_good(self.request, permit, self.lease.payload)
             self._end(Outcome.SKIPPED, f"skipped/{skip.reason}", skip.reason)
         except (RequestError, Retry) as error:
             self._retry_or_fail(error)
@@ -91,6 +99,8 @@ class Task(Clocked):
             raise
         except BaseException as error:
             self._fail_in_code(error)
+        for key, failure in self._lacking.items():  # Each page lists its own, so that counts agree.
+            failure.record(digest(f"{self.key} {key}".encode()).hex(), self.batch)
         if self.request.trail.emitted:
             self._omit_stored_items()
         for hook in self._parts.hooks.after_task:
@@ -105,6 +115,18 @@ class Task(Clocked):
             tools.sampler.page_without_items = self.request.url
         current_task.set(None)
 
+    def _judged_attempt(self, permit: HeldPermit) -> None:
+        fetcher = self._tools.fetcher
+        try:
+            with permit:
+                self._attempt(permit)
+        except (RequestError, Retry) as error:
+            callback = "" if self.response is None else str(self.request.callback or "process")
+            fetcher.health.judge_failure(self.request, permit, error, callback)
+            raise
+        finally:
+            fetcher.capacity.bytes_in_hand -= self._size
+
     def _attempt(self, permit: HeldPermit) -> None:
         parts, request = self._parts, self.request
         if request.trail.pushed:
@@ -114,10 +136,14 @@ class Task(Clocked):
             raise UnknownClass(request.unreadable)
         if self.lease.deaths:
             self._refuse_if_lethal()
-        self.response = response = self._tools.fetcher.send(request, permit)
-        status = response.status_code
+        fetcher, payload = self._tools.fetcher, self.lease.payload
+        fetcher.hold_back_if_crowded(permit)
+        self.response = response = fetcher.send(request, permit)
+        status, self._size = response.status_code, len(response.content)
+        fetcher.capacity.bytes_in_hand += self._size
         if status not in parts.processor.handle_statuses:
             if hop := next_hop(request, response, parts.settings.max_redirects):
+                fetcher.health.judge_redirect(request, permit, hop, status)
                 if request.is_required and not parts.processor.allows(hop):
                     why = f"It redirects to {hop.url}, outside allowed_domains"
                     raise Refused("out_of_scope", why)
@@ -125,6 +151,10 @@ class Task(Clocked):
                 return self._end(Outcome.REDIRECTED, "redirected")
             if not 200 <= status < (300 if request.allow_redirects else 400):
                 raise HttpError(response)
+        if is_good := status < 300:
+            fetcher.health.note_good(request, permit, payload)
+        if request.trail.is_part:
+            return self._end(Outcome.DONE, "files/downloaded")
         name = str(request.callback or "process")
         response.scan_plan = parts.scan_plans[name]
         try:
@@ -132,6 +162,8 @@ class Task(Clocked):
         except RequestError as error:  # From its own `self.fetch`, whose retries are spent.
             return self._fail_in_code(error)
         self.batch.counts[STATS, "done"] += 1
+        if is_good:  # A callback that fetches more must not be run for a probe.
+            fetcher.health.note_good(request, permit, None if self.has_fetched else payload, name)
 
     def _call(self, name: str, arguments: tuple[Any, ...], named: dict[str, Any]) -> None:
         """Run a callback or an errback, and take in what it yields or returns."""
@@ -154,7 +186,10 @@ class Task(Clocked):
             self.stop_clock()
             self.batch.counts[STATS, "duplicate"] += repeats
         if self._mistake is not None:
-            raise self._mistake
+            try:
+                raise self._mistake
+            finally:
+                self._mistake = None  # Its traceback leads back here, and would keep the page.
 
     def _take(self, result: Any, source: Any) -> None:
         try:
@@ -182,7 +217,10 @@ class Task(Clocked):
         return below if referrer in ("", below.referrer) else below._replace(referrer=referrer)
 
     def redirect(self, hop: Request) -> None:
-        self._queue(hop, hop.trail)
+        trail = hop.trail
+        if len(trail.chain) == 1 and may_ask_again(self.request):
+            trail = trail._replace(first=self.lease.payload)
+        self._queue(hop, trail)
 
     def _queue(self, child: Request, trail: Trail) -> None:
         self.children.append(child)
@@ -225,14 +263,26 @@ class Task(Clocked):
     def as_queued(self) -> Request:
         return Request.from_bytes(self.lease.payload)
 
-    def _requeue(self, delay: float, outcome: Outcome) -> None:
+    def _requeue(self, delay: float, outcome: Outcome, *, is_sick: bool = False) -> None:
         request, slot = self.as_queued(), self.lease.permit.slot
-        request.trail = self.request.trail  # It has the attempts counted so far.
+        request.trail = trail = self.request.trail  # It has the attempts counted so far.
         self._begin()
-        entry = Entry(b"", slot, request.priority, request.to_bytes(), delay, front=True)
-        self.batch.entries.append(entry)
+        if trail.first and (is_sick or outcome is Outcome.RETRIED):
+            request, slot = self._from_the_start(request)
+        # A retry goes first once its delay is over: it tells whether the page or the host is bad.
+        is_telling = outcome is Outcome.RETRIED and trail.attempts and not trail.free_attempts
+        priority = request.priority + bool(is_telling)
+        self.batch.entries.append(
+            Entry(b"", slot, priority, request.to_bytes(), delay, front=not is_sick)
+        )
         self.outcome = outcome
         self.batch.counts[STATS, "retried"] += outcome is Outcome.RETRIED
+
+    def _from_the_start(self, request: Request) -> tuple[Request, str]:
+        if (first := from_the_start(request)) is request:
+            return request, self.lease.permit.slot
+        self.batch.counts[STATS, "redirected"] -= len(request.trail.chain)
+        return first, self._parts.downloaders.slot_for(first)
 
     def _retry_or_fail(self, error: RequestError | Retry) -> None:
         request = self.request
@@ -267,19 +317,22 @@ class Task(Clocked):
         request, response = self.as_queued(), self.response
         emitted = tuple({*request.trail.emitted, *map(digest, self.batch.items)})
         request.trail = request.trail._replace(attempts=0, free_attempts=0, emitted=emitted)
-        failure = failures.Failure(
-            request.method, showable(request.url), kind, showable(cause[:2000]),
-            fatal, self._tools.client.now(), self.lease.permit.slot, request.to_bytes(), trace,
-        )  # fmt: skip
-        if response is not None:
-            limit = failures.MAX_SAVED_PAGE if response.ok else failures.MAX_SAVED_ERROR_PAGE
-            failure = failure._replace(
-                status=response.status_code,
-                content_type=response.headers.get("content-type", ""),
-                compressed_page=zlib.compress(response.content[:limit], 1),
-            )
+        if request.trail.chain:
+            cause = f"{cause} (after a redirect to {request.url})"
+        url, (request, slot) = request.first_url, self._from_the_start(request)
+        now = self._tools.client.now()
+        failure = Failure.of(request, url, kind, cause, fatal, now, slot, response, trace)
         failure.record(self.key, self.batch)
         self.outcome, self.reason, self._failure = Outcome.FAILED, kind, failure
+
+    def lacks(self, part: Request, error: RequestError | Retry) -> None:
+        part = part.with_trail(part.trail._replace(is_part=True))
+        part.meta["incremental"] = False
+        kind, cause, fatal = judge_failure(part, error)
+        key, slot = part.fingerprint().hex(), self._parts.downloaders.slot_for(part)
+        now, response = self._tools.client.now(), getattr(error, "response", None)
+        cause = f"{cause} (needed by {self.request.url})"
+        self._lacking[key] = Failure.of(part, part.url, kind, cause, fatal, now, slot, response)
 
     def excuse(self, reason: str) -> None:
         if self.outcome is Outcome.FAILED:

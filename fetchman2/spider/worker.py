@@ -64,7 +64,7 @@ class Worker:
                     return
                 exporters = [self._spawn(self._export, exporter) for exporter in self._export_due]
                 helpers += [
-                    seeder := self._spawn(seed, parts, self.tools),
+                    seeder := self._spawn(seed, parts, self.tools, lambda: self._pool.room > 0),
                     self._spawn(self.tools.sampler.run),
                     *exporters,
                 ]

@@ -21,6 +21,7 @@ class Outgoing(Request):
     ca_file: str | None = None
     may_be_private: bool = False  # Whether it may go to a private address.
     of_login: bool = False  # Made by the processor's login, so its whole body is secret.
+    is_probe: bool = False  # It only asks how the site is. No callback gets its answer.
     sink: Sink | None = None  # Where the body of a request with `save_to` may be streamed.
     jar: CookieJar
     reach: Reach

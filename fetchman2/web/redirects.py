@@ -80,6 +80,11 @@ def next_hop(request: Request, response: Response, max_redirects: int) -> Reques
         again=trail.again or again,
         probe=trail.probe,
         emitted=trail.emitted,
+        attempts=trail.attempts if trail.redo else 0,
+        free_attempts=trail.free_attempts if trail.redo else 0,
+        first=trail.first,
+        redo=trail.redo,
+        is_part=trail.is_part,
         referrer=referrer,
     )
     trace("Redirected %r: %d to %s", request, status, target)
@@ -88,6 +93,20 @@ def next_hop(request: Request, response: Response, max_redirects: int) -> Reques
 
 def _share_origin(one: str, other: str) -> bool:
     return urls.origin_of(one) == urls.origin_of(other)
+
+
+def from_the_start(hop: Request) -> Request:
+    """What to send again in a failed request's place. The redirect itself may have been wrong."""
+    if not (trail := hop.trail).first:
+        return hop
+    first = Request.from_bytes(trail.first)
+    first.trail = first.trail._replace(
+        attempts=trail.attempts,
+        free_attempts=trail.free_attempts,
+        emitted=trail.emitted,
+        redo=tuple({*trail.redo, *trail.chain[1:], hop.url}),
+    )
+    return first
 
 
 def follow_redirects(

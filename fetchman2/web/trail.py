@@ -16,3 +16,6 @@ class Trail(NamedTuple):
     nonce: bytes = b""  # Tells apart requests of one identity that are all to be fetched.
     emitted: tuple[bytes, ...] = ()  # Digests of the items that a failed attempt has stored.
     referrer: str = ""  # The page that led here. It is cut to what may be told when it is sent.
+    first: bytes = b""  # The stored request that began the chain, if that may be sent again.
+    redo: tuple[str, ...] = ()  # The hops of an earlier attempt, which are no duplicates now.
+    is_part: bool = False  # A page needed it, such as a file. It has no callback.

@@ -1,0 +1,111 @@
+"""What one worker has seen of a host: the pages that worked, and the failures since."""
+
+import time
+from collections import deque
+from contextlib import suppress
+
+from gevent.event import Event
+
+from fetchman2.caches import make_room
+from fetchman2.errors import UsageError
+from fetchman2.packing import pack, unpack
+from fetchman2.scheduler.client import SchedulerClient
+from fetchman2.scheduler.contract import Change
+from fetchman2.web.request import Request
+
+WITNESSES = "witnesses"  # The state space of `Evidence`, for other workers and resumed runs.
+SHORT_RUN, LONG_RUN = 4, 30  # Of failures, before a witness is asked: at first, and again.
+SHARE_EVERY = 0.1
+MAX_REMEMBERED = 1000
+# Each answer earns this share of a request, to spend on looks that are not strictly needed.
+EARNED, MAX_CREDIT = 0.03, 30.0
+
+Page = bytes | Request  # In its stored form, where that is at hand.
+
+
+class Evidence:
+    """Of a host's answers, or of one callback's view of them. Times are monotonic."""
+
+    __slots__ = ("_count", "_key", "_shared_at", "_witnesses", "good_at", "run", "run_limit")
+
+    def __init__(self, key: str) -> None:
+        self.good_at = 0.0  # When the latest request that went well was sent.
+        self.run: set[str] = set()  # The pages that have failed since one went well.
+        self.run_limit = SHORT_RUN
+        self._key = key
+        self._witnesses: deque[Page] = deque(maxlen=3)
+        self._count = 0
+        self._shared_at = 0.0
+
+    def note_good(self, sent_at: float, witness: Page | None, client: SchedulerClient) -> None:
+        if sent_at > self.good_at:
+            self.good_at = sent_at
+        if self.run:
+            self.run.clear()
+        self.run_limit = SHORT_RUN
+        if witness is not None:
+            self._witnesses.append(witness)
+            self._count += 1
+            # Most hosts of a broad crawl give only a page or two.
+            if self._count > 2 and sent_at > self._shared_at + SHARE_EVERY:
+                self._share(client)
+
+    def _share(self, client: SchedulerClient) -> None:
+        self._shared_at = self.good_at
+        with suppress(UsageError):  # What `self.fetch` is given need not be fit for the queue.
+            pages = [
+                page if isinstance(page, bytes) else page.to_bytes() for page in self._witnesses
+            ]
+            stored = pack([self.good_at + client.now() - time.monotonic(), pages])
+            client.batch.changes.append(Change("put", WITNESSES, self._key, stored))
+
+    def adopt_shared(self, client: SchedulerClient) -> None:
+        if stored := client.scheduler.get(WITNESSES, self._key):
+            fleets_time, pages = unpack(stored)
+            # The margin keeps this worker's own word from coming back as news.
+            if (good_at := fleets_time - client.now() + time.monotonic() - 0.01) > self.good_at:
+                self.good_at = good_at
+                self._witnesses.extend(pages)
+
+    def witnesses(self) -> list[Request]:
+        """The pages that worked last, newest first."""
+        pages = reversed(self._witnesses)
+        return [Request.from_bytes(page) if isinstance(page, bytes) else page for page in pages]
+
+
+class Host:
+    def __init__(self, slot: str) -> None:
+        self.slot = slot
+        self.answers = Evidence(slot)
+        self.downloads = 0  # Under way.
+        self.active_at = 0.0  # When the last one ended.
+        self.delay = 0.0  # Between its turns.
+        self.credit = 1 - 5 * EARNED
+        self.inquiry: Event | None = None  # While a witness is being asked.
+        self.spell_until = 0.0  # A failure that was sent before this was the host's doing.
+        self.redirected = 0.0, ""  # When a request was last sent that led somewhere new, and where.
+        self.blame = 0  # Above 0, pages that failed have failed again while others worked.
+        self.failed_at: dict[str, float] = {}  # When each page first did.
+        self._callbacks: dict[str, Evidence] = {}
+        self._targets: dict[str, str | None] = {}  # Of redirects: the page, or None for several.
+
+    def evidence(self, callback: str) -> Evidence:
+        if not callback:
+            return self.answers
+        if callback not in self._callbacks:
+            self._callbacks[callback] = Evidence(f"{self.slot} {callback}")
+        return self._callbacks[callback]
+
+    def note_failure(self, url: str) -> None:
+        make_room(self.failed_at, MAX_REMEMBERED)
+        self.failed_at.setdefault(url, time.monotonic())
+
+    def note_redirect(self, url: str, address: str, sent_at: float) -> None:
+        make_room(self._targets, MAX_REMEMBERED)
+        if self._targets.setdefault(address, url) != url:
+            self._targets[address] = None
+        else:
+            self.redirected = max(self.redirected, (sent_at, address))
+
+    def is_common_target(self, address: str) -> bool:
+        return self._targets.get(address, "") is None
