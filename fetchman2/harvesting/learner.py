@@ -4,7 +4,7 @@ import json
 import zlib
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from fetchman2.content import Template, Templates, extract, learn_templates
 from fetchman2.content.tree import parse
@@ -115,7 +115,7 @@ def confirmed_templates(pages: list[str]) -> list[Template]:
                 verdicts[template].append(_does_well(template, html, frame))
         good = [t for t in kept if sum(verdicts[t]) >= max(_LEAST_PROOFS, 0.8 * len(verdicts[t]))]
         if good == kept:
-            return kept
+            return [_with_best_title(template, held_out) for template in kept]
         kept = good
 
 
@@ -130,3 +130,12 @@ def _does_well(template: Template, html: str, frame: set[str]) -> bool:
     own = usual - frame
     is_whole = size(own & lines) >= 0.8 * size(own)
     return is_whole and size((lines - usual) & frame) <= 0.1 * size(lines)
+
+
+def _with_best_title(template: Template, pages: list[str]) -> Template:
+    """Its rule for titles stays only where it tells more pages apart than the usual way does."""
+
+    def titles(tried: Template) -> int:
+        return len({page.title for html in pages if (page := Templates([tried]).extract(html))})
+
+    return max(replace(template, title=None), template, key=titles)

@@ -1,6 +1,7 @@
 """Documents, and the ways to say where a page's content is."""
 
 import codecs
+import re
 import sys
 
 import pytest
@@ -10,7 +11,9 @@ from support.sitemaps import paths_of, story, typed
 from support.traps import prose
 
 from fetchman2 import SitemapProcessor, UsageError
+from fetchman2.content import Templates
 from fetchman2.harvesting import documents
+from fetchman2.harvesting.learner import confirmed_templates
 
 LINE = "The keepers of the wall rise before dawn, and they walk the whole length of"
 
@@ -115,6 +118,16 @@ def test_learning_finds_what_no_single_page_shows_and_fetches_nothing_twice(site
         assert prose((number, 2)) in content and "forty years" not in content
     assert all(len(site.hits_of(path)) == 1 for path in pages)
     assert f"{count + 1} found, {count + 1} stored" in result.summary()
+
+
+@pytest.mark.parametrize("has_titles", [True, False])
+def test_a_learned_rule_for_titles_must_do_better_than_the_pages_own(has_titles):
+    pages = [advertised(n) for n in range(12)]
+    if not has_titles:
+        pages = [re.sub("<title>.*?<", "<title>Diary<", page) for page in pages]
+    learned = Templates(confirmed_templates(pages))
+    assert all(template.title is None for template in learned) or not has_titles
+    assert learned.extract(advertised(99)).title == "Day 99"
 
 
 def test_too_few_pages_confirm_nothing_and_are_stored_as_usual(site):
