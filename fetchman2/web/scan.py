@@ -10,8 +10,8 @@ from frostwork import Page
 Ask = tuple[str, str, bool]
 MAX_REMEMBERED = 128
 # A row's values are also those of each row around it, so their number can grow with the square
-# of the depth. A page that is both large and deep is left to the tree, which has a limit.
-_MANY_TAGS = 10_000
+# of the depth. A very deep page is left to the tree, which has a limit.
+_MANY_TAGS, _MANY_OPEN = 10_000, 1000
 _DEEP_TEXT = Page().field("found", " > ".join("*" * 128) + "::text")
 
 
@@ -87,8 +87,18 @@ class Scan:
     @property
     def can_give_rows(self) -> bool:
         if self._is_shallow is None:
-            self._is_shallow = self._markup.count(b"<") < _MANY_TAGS or not self._is_deep()
+            self._is_shallow = not (self._may_be_deep() and self._is_deep())
         return self._is_shallow
+
+    def _may_be_deep(self) -> bool:
+        """A guess from the brackets in a quarter of the page. It spares most pages a scan."""
+        count, tags, still_open = self._markup.count, 0, 0
+        for at in range(0, self.size, 4096):
+            tags += (seen := 4 * count(b"<", at, at + 1024))
+            still_open = max(still_open + seen - 8 * count(b"</", at, at + 1024), 0)
+            if tags > _MANY_TAGS or still_open > _MANY_OPEN:
+                return True
+        return False
 
     def _is_deep(self) -> bool:
         with_text = self._markup.replace(b">", b">x")  # The scan then ends at the first deep tag.

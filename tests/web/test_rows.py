@@ -199,11 +199,16 @@ def test_selectors_built_from_a_pages_data_go_on_working():
     assert [page.css(f"#p{n}").css("b::text").get() for n in range(150)] == [*map(str, range(150))]
 
 
-def test_rows_nested_past_the_limit_are_refused_even_when_the_plan_expects_them():
+@pytest.mark.parametrize(
+    "nest",
+    [b"<div>x" * 100_000, b"<div>x" * 2100 + b"</div>" * 2100, b"<div>x</b>" * 6000],
+    ids=["open", "closed", "stray end tags"],
+)
+def test_rows_nested_past_the_limit_are_refused_even_when_the_plan_expects_them(nest):
     plan = ScanPlan()
     for _ in range(3):
         assert page_of(b"<div>x", plan).css("div").css("::text").getall() == ["x"]
-    deep = page_of(b"<title>t</title>" + b"<div>x" * 100_000, plan)
+    deep = page_of(b"<title>t</title>" + nest, plan)
     assert deep.css("title::text").get() == "t"
     with pytest.raises(Refused, match="nested"):
         deep.css("div")

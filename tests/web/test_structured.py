@@ -104,11 +104,13 @@ def test_any_damage_gives_a_list_of_dicts():
 
 @pytest.mark.slow
 def test_every_script_of_the_real_pages_that_names_a_type_is_read(data):
-    with gzip.open(data / "content/pages.jsonl.gz") as lines:
-        pages = [page_of(json.loads(line)["html"]) for line in lines]
-    scripts = [s for page in pages for s in page.css('script[type*="ld+json"]::text').getall()]
+    scripts = []
+    for name in ("pages", "more-pages"):
+        with gzip.open(data / f"content/{name}.jsonl.gz") as lines:
+            for page in (page_of(json.loads(line)["html"]) for line in lines):
+                scripts += page.css('script[type*="ld+json"]::text').getall()
     typed = [text for text in scripts if '"@type"' in text]
-    assert len(typed) > 500
+    assert len(typed) > 1200
     for text in typed:
         found = page_of(script(text)).structured_data()
         assert json.dumps(found).count('"@type"') == text.count('"@type"'), text[:300]
