@@ -48,8 +48,8 @@ def canonical_of(response: Response) -> str | None:
 
 def refresh_target(response: Response, page: Content) -> str | None:
     """Where a page leads that is only there to lead somewhere, however long it waits."""
-    refresh = refresh_of(response)
-    return _elsewhere(response, refresh.url) if refresh and page.word_count <= _STUB_WORDS else None
+    refresh = refresh_of(response) if page.word_count <= _STUB_WORDS else None
+    return _elsewhere(response, refresh.url) if refresh else None
 
 
 def needs_javascript(response: Response, page: Content) -> bool:

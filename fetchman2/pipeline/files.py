@@ -13,7 +13,12 @@ from itemadapter import ItemAdapter
 from fetchman2.errors import HttpError, RequestError, Retry, Skip, UsageError
 from fetchman2.pipeline.contract import ItemPipeline
 from fetchman2.secrets import redact
-from fetchman2.web.filenames import COMMON_EXTENSIONS, extension_of, file_name_for, with_extension
+from fetchman2.web.filenames import (
+    COMMON_EXTENSIONS,
+    file_name_for,
+    telling_extension,
+    with_extension,
+)
 from fetchman2.web.request import Request
 
 
@@ -45,7 +50,7 @@ class FilesPipeline(ItemPipeline):
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
             with os.scandir(self.folder) as entries:
-                self._extensions.update(extension_of(entry.name) for entry in entries)
+                self._extensions.update(telling_extension(entry.name) for entry in entries)
         except OSError as error:
             raise UsageError(f"Cannot write files to {self.folder}: {error.strerror}.") from None
 
@@ -89,7 +94,7 @@ class FilesPipeline(ItemPipeline):
             response = self.crawl.fetch(request)
             if response.file is None:
                 raise HttpError(response)
-            self._extensions.add(extension_of(response.file.path))
+            self._extensions.add(telling_extension(response.file.path))
         self.crawl.stats.inc_value("files/downloaded")
         return Path(response.file.path), response.file.size, response.file.sha256
 

@@ -99,7 +99,8 @@ class CookieJar:
             self._state.share(space, key, pack(list(cookie)))
             if len(cookies) > MAX_COOKIES_PER_DOMAIN:
                 self._drop(space, cookies, min(cookies.values(), key=_worth))
-            if cookie.secure and cookie.domain != site_of_host(cookie.domain):
+            is_newly_secure = cookie.secure and not (known and known.secure)
+            if is_newly_secure and cookie.domain != site_of_host(cookie.domain):
                 self.set(Cookie(cookie.domain, "", _secure_domains_in(cookie.domain)), session)
 
     def _drop(self, space: str, cookies: dict[str, Cookie], cookie: Cookie) -> None:

@@ -40,27 +40,28 @@ def file_name_for(url: str) -> str:
     """The URL's last segment, made harmless, with a hash of the whole URL before the extension."""
     url = urls.canonical(urls.split_credentials(urls.parse(url))[0].partition("#")[0])
     segment = unquote(url.partition("?")[0].rpartition("/")[2])
-    extension = extension_of(segment)
+    extension = _extension_of(segment)
     stem = re.sub(r"[^\w-]+", "_", segment.removesuffix(extension)).strip("_-") or "file"
     stem = stem.encode()[:MAX_STEM_BYTES].decode(errors="ignore")
     return f"{stem}-{blake2b(url.encode(), digest_size=10).hexdigest()}{extension.lower()}"
 
 
-def extension_of(name: str) -> str:
+def _extension_of(name: str) -> str:
     return found[0] if (found := _EXTENSION.search(name)) else ""
 
 
-def _telling_extension(name: str) -> str:
-    extension = extension_of(name).lower()
+def telling_extension(name: str) -> str:
+    """Its extension, unless that says nothing of the kind of file."""
+    extension = _extension_of(name).lower()
     is_mute = _OF_A_SCRIPT.fullmatch(extension) or _PART_OF_A_NUMBER.fullmatch(extension)
     return "" if is_mute else extension
 
 
 def with_extension(name: str, extension: str) -> str:
     """A name from `file_name_for` keeps its own, unless that says nothing of the file."""
-    if not extension or _telling_extension(name):
+    if not extension or telling_extension(name):
         return name
-    own = extension_of(name)
+    own = _extension_of(name)
     return (name.removesuffix(own) if _OF_A_SCRIPT.fullmatch(own) else name) + extension
 
 
@@ -71,7 +72,7 @@ def offered_extension(url: str, headers: Headers) -> str:
     disposition = Message()
     disposition["Content-Disposition"] = headers.get("content-disposition", "")
     names = disposition.get_filename(""), unquote(urls.path_of(url))
-    return next(filter(None, map(_telling_extension, names)), "")
+    return next(filter(None, map(telling_extension, names)), "")
 
 
 def extension_for(url: str, headers: Headers, media_type: str, start: bytes) -> str:
