@@ -118,9 +118,11 @@ def test_rules_keep_an_app_s_routes_but_not_its_anchors(site):
             yield {"h1": heading(response)}
             yield from self.follow_rules(response)
 
-    result = crawl(App(start_requests=[site.url, site.url + "#/start"]), downloader="browser")
-    shown = sorted(item["h1"] for item in result.collected)
-    assert shown == [" ", f"#!b {site.url}", f"#/a {site.url}", "#/start "]
+    for way in ("record", "replay"):
+        app = App(start_requests=[site.url, site.url + "#/start"])
+        result = crawl(app, downloader="browser", **{way: "recording"})
+        shown = sorted(item["h1"] for item in result.collected)
+        assert shown == [" ", f"#!b {site.url}", f"#/a {site.url}", "#/start "]
 
 
 def test_an_error_page_is_rendered_only_for_code_that_gets_it(site):
