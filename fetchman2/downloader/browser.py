@@ -177,7 +177,7 @@ class _Page:
         options = request.render if isinstance(request.render, dict) else {}
         stored = request.jar.cookies_for(request.url, request.session, any_path=True)
         document = self._answer  # It is decoded as it would be without a browser.
-        content_type = f"{document.media_type}; charset={document.encoding}"
+        content_type = f"{document.media_type or 'text/html'}; charset={document.encoding}"
         return {
             "url": request.url,
             "user_agent": request.headers.get("User-Agent"),

@@ -127,6 +127,8 @@ def test_rules_keep_an_app_s_routes_but_not_its_anchors(site):
 
 def test_an_error_page_is_rendered_only_for_code_that_gets_it(site):
     site.pages |= {f"/{status}": Reply(FILLED, status) for status in (201, 403, 404, 410)}
+    site.pages["/201"].headers["Content-Type"] = ""  # A browser tells by how it begins.
+    site.pages["/201"].body = "<html>" + FILLED
     site.pages["/api"] = "filled"
 
     class Statuses(Follow):
