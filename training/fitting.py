@@ -1,4 +1,4 @@
-"""Fits the block classifier to labelled pages: first weights for words, then the network."""
+"""Fits the block classifier to labelled pages: weights for words, then the two networks."""
 
 import zlib
 from collections import Counter, defaultdict
@@ -10,19 +10,22 @@ from labels import label, split
 from publicsuffixlist import PublicSuffixList
 
 from fetchman2.content.blocks import Blocks
-from fetchman2.content.classifier import LIMIT
+from fetchman2.content.byline import Byline
+from fetchman2.content.classifier import LIMIT, Network
 from fetchman2.content.features import Features
 from fetchman2.content.metadata import Metadata
+from fetchman2.content.regions import Regions
 from fetchman2.content.tree import parse
 
 ROWS_A_PAGE = 150
 LEAST_SITES = 5  # A word must stand on this many sites to get a weight.
 RIDGE = 36
 UNITS = 32
-EPOCHS = 10
 BATCH = 256
-DROPOUT = 0.25
-DECAY = 0.004
+DECAY = 0.003
+OF_BLOCKS = {"epochs": 10, "dropout": 0.15}
+OF_REGIONS = {"epochs": 5, "dropout": 0.05}
+ARTICLE_WEIGHT = 1.5  # Their labels agree with each other best.
 RATE = 0.003
 
 _SUFFIXES = PublicSuffixList(only_icann=True)
@@ -34,10 +37,17 @@ class Page:
         host = urlsplit(row["url"]).hostname or ""
         self.site = _SUFFIXES.privatesuffix(host) or host
         root = parse(row["html"])
-        self.blocks = Blocks(root, whole=False)
-        self.features = Features(self.blocks, Metadata(root)) if self.blocks.texts else None
+        self.blocks, self.metadata = Blocks(root, whole=False), Metadata(root)
+        self.features = Features(self.blocks, self.metadata) if self.blocks.texts else None
         if self.features:
             self._sample()
+            self.weights *= ARTICLE_WEIGHT if "article" in row.get("page_type", "") else 1
+
+    def text_by(self, classifier):
+        """What `extract` would give with these weights."""
+        kept = classifier.choose(self.features) if self.features else []
+        byline = Byline(self.blocks, self.metadata)
+        return self.blocks.join(byline.without_lines(kept, self.metadata.title))
 
     def _sample(self):
         """Choose the blocks to learn from. Light ones are drawn, and stand for the rest."""
@@ -96,15 +106,22 @@ def folds(pages, count, seed=0):
 def fit(pages):
     """The weights, as `Classifier` takes them."""
     pages = [page for page in pages if page.features]
-    # The network must learn what word weights are worth on sites that they were not made from.
-    tables = {}
-    for known, unseen in folds(pages, 5):
+    # Each step must learn what the step before is worth on sites that it was not made from.
+    splits, tables, regions = list(folds(pages, 5)), {}, {}
+    for known, unseen in splits:
         names, words = _word_weights(known)
-        tables |= {page: page.features.table(names, words).T[page.rows] for page in unseen}
+        tables |= {page: page.features.table(names, words) for page in unseen}
+    for known, unseen in splits:
+        network = Network(_network(known, tables, **OF_BLOCKS))
+        for page in unseen:
+            regions[page] = Regions(page.features, network.odds(tables[page])).table()
     names, words = _word_weights(pages)
-    network = _network(np.vstack([tables[page] for page in pages]), *_targets(pages))
-    rounded = {key: np.round(value.astype(float), 4).tolist() for key, value in network.items()}
-    return {"names": names, "words": words} | rounded
+    return {
+        "names": names,
+        "words": words,
+        "blocks": _network(pages, tables, **OF_BLOCKS),
+        "regions": _network(pages, regions, **OF_REGIONS),
+    }
 
 
 def _targets(pages):
@@ -148,8 +165,10 @@ def _ridge(pages, tables):
     return {w: round(x, 3) for w, x in zip(words, solution.tolist(), strict=True) if abs(x) > 0.005}
 
 
-def _network(table, labels, weights):
+def _network(pages, tables, epochs, dropout):
     """Adam on weighted cross-entropy, with dropout of inputs and weight decay."""
+    table = np.vstack([tables[page].T[page.rows] for page in pages])
+    labels, weights = _targets(pages)
     mean, deviation = table.mean(axis=0), table.std(axis=0) + 0.001
     table = ((table - mean) / deviation).clip(-LIMIT, LIMIT)
     labels, weights = labels.astype("f"), (weights / weights.mean() / BATCH).astype("f")
@@ -159,11 +178,12 @@ def _network(table, labels, weights):
     hidden_bias, output_bias = np.zeros(UNITS, "f"), np.zeros((), "f")
     parameters = [hidden, hidden_bias, output, output_bias]
     speeds, squares = ([np.zeros_like(p) for p in parameters] for _ in range(2))
-    order = np.concatenate([chance.permutation(len(table)) for _ in range(EPOCHS)])
+    order = np.concatenate([chance.permutation(len(table)) for _ in range(epochs)])
+    # Drawing these anew for each batch would take most of the time.
+    masks = (chance.random((20 * BATCH, table.shape[1])) > dropout) / np.float32(1 - dropout)
     for start in range(0, len(order), BATCH):
         rows = order[start : start + BATCH]
-        kept = chance.random((len(rows), table.shape[1]), "f") > DROPOUT
-        inputs = table[rows] * kept / (1 - DROPOUT)
+        inputs = table[rows] * masks[chance.integers(19 * BATCH) :][: len(rows)]
         units = np.maximum(inputs @ hidden.T + hidden_bias, 0)
         errors = (1 / (1 + np.exp(-(units @ output + output_bias))) - labels[rows]) * weights[rows]
         unit_errors = np.outer(errors, output) * (units > 0)
@@ -180,4 +200,5 @@ def _network(table, labels, weights):
             square += 0.01 * (gradient**2 - square)
             values -= RATE * (1 - start / len(order)) * speed / (np.sqrt(square) + 1e-8)
     keys = ["mean", "deviation", "hidden", "hidden_bias", "output", "output_bias"]
-    return dict(zip(keys, [mean, deviation, *parameters], strict=True))
+    values = (np.round(value.astype(float), 4).tolist() for value in [mean, deviation, *parameters])
+    return dict(zip(keys, values, strict=True))

@@ -1,7 +1,7 @@
 """Train the block classifier of fetchman2.content, or cross-validate it by site.
 
-    python training/train.py PAGES.jsonl.gz --weights fetchman2/content/weights.json
-    python training/train.py PAGES.jsonl.gz --predictions out.jsonl
+    python training/train.py PAGES.jsonl.gz... --weights fetchman2/content/weights.json
+    python training/train.py PAGES.jsonl.gz... --predictions out.jsonl
 
 PAGES has a row {id, url, html, text} for each page, where `text` is its right main text.
 """
@@ -19,8 +19,8 @@ from fitting import Page, fit, folds
 from fetchman2.content.classifier import Classifier
 
 CREDIT = (
-    "Made by training/train.py from WCXB v1.0 (CC-BY-4.0, (c) 2026 Murrough Foley) "
-    "and the benchmark of magic-html (Apache-2.0, OpenDataLab)."
+    "Made by training/train.py from WCXB v1.0 (CC-BY-4.0, (c) 2026 Murrough Foley), "
+    "the benchmark of magic-html (Apache-2.0, OpenDataLab) and manuals packaged by Debian."
 )
 
 
@@ -29,15 +29,14 @@ def cross_validate(pages, count, seed):
     for known, unseen in folds(pages, count, seed):
         classifier = Classifier(fit(known))
         for page in unseen:
-            kept = classifier.choose(page.features) if page.features else []
-            yield {"id": page.id, "text": page.blocks.join(kept)}
+            yield {"id": page.id, "text": page.text_by(classifier)}
 
 
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("pages", type=Path)
+    parser.add_argument("pages", type=Path, nargs="+")
     parser.add_argument("--weights", type=Path, help="write weights learned from all the pages")
     parser.add_argument("--predictions", type=Path, help="write cross-validated texts as JSONL")
     parser.add_argument("--folds", type=int, default=5)
@@ -45,8 +44,10 @@ def main():
     options = parser.parse_args()
     if not options.weights and not options.predictions:
         parser.error("give --weights, --predictions or both")
-    with gzip.open(options.pages) as lines:
-        pages = [Page(json.loads(line)) for line in lines]
+    pages = []
+    for path in options.pages:
+        with gzip.open(path) as lines:
+            pages += [Page(json.loads(line)) for line in lines]
     if options.weights:
         entries = ({"credit": CREDIT} | fit(pages)).items()
         lines = [

@@ -97,14 +97,23 @@ class Byline:
         ]
         return min(filter(None, days), default=None)
 
-    def lines(self, title: str | None) -> set[int]:
-        """The blocks that hold nothing but the title, the author or the date."""
-        blocks, lines = self._blocks, set(self._titles(title))
+    def without_lines(self, kept: list[bool], title: str | None) -> list[bool]:
+        """Leave out the blocks that hold nothing but the title, the author or the date."""
+        blocks = self._blocks
+        lines = set(self._own_titles if title == self._metadata.title else self._titles(title))
         for block in self._near_title:
             tag = blocks.tags[blocks.owners[block]]
-            if tag not in ("pre", "td", "th") and self._is_byline(blocks.texts[block]):
+            if (
+                kept[block]
+                and tag not in ("pre", "td", "th")
+                and self._is_byline(blocks.texts[block])
+            ):
                 lines.add(block)
-        return lines
+        return [keep and block not in lines for block, keep in enumerate(kept)]
+
+    @cached_property
+    def _own_titles(self) -> list[int]:
+        return self._titles(self._metadata.title)
 
     def _titles(self, title: str | None) -> list[int]:
         """A later heading of the same words starts a section, as `close()` may in "Close"."""
@@ -126,7 +135,7 @@ class Byline:
     def _near_title(self) -> list[int]:
         """The short blocks from the title to the first paragraphs, then those just before it."""
         blocks = self._blocks
-        titles = self._titles(self._metadata.title)
+        titles = self._own_titles
         h1s = (blocks.firsts[box] for box, tag in enumerate(blocks.tags) if tag == "h1")
         title = titles[-1] if titles else next(h1s, -1)
         near, paragraphs = [], 0
@@ -176,7 +185,9 @@ class Byline:
         texts = self._blocks.texts
         for block in blocks:
             text = texts[block]
-            if len(text) > _LINE or (len(text) > 60 and text.endswith(".")):
+            if len(text) > _LINE or (
+                text.endswith(".") and text.count(" ") > 8 and not _may_sign(text)
+            ):
                 continue
             above = texts[block - 1] if block and len(texts[block - 1]) < 25 else ""
             end = 0

@@ -5,22 +5,39 @@ import re
 from collections.abc import Iterator
 from datetime import date
 
-# How each month's names start, which covers their short forms and their cases.
+# Each month's names, in the forms that dates use. Three letters or more stand for a name.
 _MONTH_NAMES = (
-    "jan jän ene gen sty led oca янв січ ιαν يناير जनवरी tammi ian",
-    "feb fév fev lut úno şub фев лют φεβ فبراير फ़रवरी फरवरी helmi",
-    "mar mär maa mrt bře мар бер μαρ مارس मार्च maalis",
-    "apr avr abr kwi dub nis апр кві απρ أبريل ابريل अप्रैल huhti",
-    "may mai mag mei maj kvě май мая тра μαΐ μαϊ مايو मई touko",
-    "jun juin giu cze června červen haz июн юни чер ιουν يونيو जून kesä iun",
-    "jul juil lug lip červenc tem июл юли лип ιουλ يوليو जुलाई heinä iul",
-    "aug aoû aou ago agu sie srp ağu авг сер αυγ أغسطس अगस्त elo",
-    "sep set wrz zář eyl сен сеп вер σεπ سبتمبر सितंबर सितम्बर syys",
-    "oct okt ott out paź říj eki окт жов οκτ أكتوبر अक्टूबर loka",
-    "nov lis kas ноя ное лис νοε نوفمبر नवंबर नवम्बर marras noi",
-    "dec déc dez dic des gru pro ara дек гру δεκ ديسمبر दिसंबर दिसम्बर joulu",
+    "january januar januari jänner janvier janeiro enero gennaio ianuarie stycznia ledna ocak "
+    "tammikuuta января січня януари ιανουαρίου يناير जनवरी",
+    "february februar februari februarie février fevereiro febrero febbraio lutego února şubat "
+    "helmikuuta февраля лютого февруари φεβρουαρίου فبراير फ़रवरी फरवरी",
+    "march märz mars marts maart mrt marzo março maret martie marca března maaliskuuta марта "
+    "березня μαρτίου مارس मार्च",
+    "april aprile aprilie avril abril kwietnia dubna nisan huhtikuuta апреля квітня април "
+    "απριλίου أبريل ابريل अप्रैल",
+    "may mai maio mayo maggio mei maja května mayıs toukokuuta мая май травня μαΐου مايو मई",
+    "june juni juin junio junho giugno iunie czerwca června haziran kesäkuuta июня червня юни "
+    "ιουνίου يونيو जून",
+    "july juli juillet julio julho luglio iulie lipca července temmuz heinäkuuta июля липня юли "
+    "ιουλίου يوليو जुलाई",
+    "august augustus augusti août agosto agustus sierpnia srpna ağustos elokuuta августа серпня "
+    "αυγούστου أغسطس अगस्त",
+    "september septembre septembrie septiembre setembro settembre września září eylül syyskuuta "
+    "сентября вересня септември σεπτεμβρίου سبتمبر सितंबर सितम्बर",
+    "october oktober octobre octombrie octubre outubro ottobre października října ekim lokakuuta "
+    "октября жовтня октомври οκτωβρίου أكتوبر अक्टूबर",
+    "november novembre novembro noviembre noiembrie listopada listopadu kasım marraskuuta ноября "
+    "листопада ноември νοεμβρίου نوفمبر नवंबर नवम्बर",
+    "december dezember desember décembre decembrie dezembro diciembre dicembre grudnia prosince "
+    "aralık joulukuuta декабря грудня декември δεκεμβρίου ديسمبر दिसंबर दिसम्बर",
 )
-_MONTHS = {start: n for n, starts in enumerate(_MONTH_NAMES, 1) for start in starts.split()}
+# Where two months start alike, the earlier one has the short form.
+_MONTHS = {
+    name[:length]: month
+    for month, names in reversed(list(enumerate(_MONTH_NAMES, 1)))
+    for name in names.split()
+    for length in range(3, len(name) + 2)
+}
 _ENGLISH_MONTH = (
     r"jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"
@@ -28,7 +45,7 @@ _ENGLISH_MONTH = (
 _WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _YEAR = r"(?P<year>(?:19|20)\d\d)"
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|er|º)?"
-_NAME = r"(?P<name>[^\W\d_][^\s\d.,/-]{1,11})"
+_NAME = r"(?P<name>[^\W\d_][^\s\d.,/-]{1,12})"
 _FORMS = [
     re.compile(rf"(?<!\d){form}(?!\d)", re.IGNORECASE)
     for form in (
@@ -59,7 +76,9 @@ def find_dates(text: str, language: str | None = None) -> Iterator[tuple[int, in
         if found.start() >= end and (days := _readings(found)):
             end = found.end()
             days = _settled(days, found, language) if len(days) > 1 else days
-            yield found.start(), end, days[0].isoformat() if len(days) == 1 else None
+            # Croatian has Polish and Czech names of months, for other months.
+            is_clear = len(days) == 1 and not (language == "hr" and "name" in found.groupdict())
+            yield found.start(), end, days[0].isoformat() if is_clear else None
 
 
 def first_date(text: str, language: str | None = None) -> str | None:
@@ -76,7 +95,7 @@ def _readings(found: re.Match[str]) -> list[date]:
         first, second = int(parts["first"]), int(parts["second"])
         pairs = dict.fromkeys([(second, first), (first, second)])
     else:
-        month = _month(parts["name"]) if "name" in parts else int(parts["month"])
+        month = _MONTHS.get(parts["name"].lower(), 0) if "name" in parts else int(parts["month"])
         pairs = {(month, int(parts["day"])): None}
     days = []
     for month, day in pairs:
@@ -85,11 +104,6 @@ def _readings(found: re.Match[str]) -> list[date]:
         except ValueError:
             continue
     return days
-
-
-def _month(name: str) -> int:
-    name = name.lower()
-    return next(filter(None, (_MONTHS.get(name[:n]) for n in range(len(name), 1, -1))), 0)
 
 
 def _settled(days: list[date], found: re.Match[str], language: str | None) -> list[date]:

@@ -5,7 +5,8 @@ so any change here needs a new run of training/train.py.
 """
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from math import sqrt
+from functools import cached_property
+from itertools import chain, repeat
 from typing import TypeVar
 
 import numpy as np
@@ -37,10 +38,12 @@ class Features:
 
         flags = np.array([name.flags for name in self.names])[self.box_name]
         own_flags = flags[layout.owner]
-        self._is_heading = own_flags >> names.HEADING & 1
-        self._twin = _numbered(blocks.texts)[1]
-        is_title = np.array([text == metadata.title for text in blocks.texts])
-        rank = 2 * is_title + 3 * (own_flags >> names.H1 & 1) + self._is_heading
+        self.is_heading = own_flags >> names.HEADING & 1
+        self._twin = _numbered([text[:100] for text in blocks.texts])[1]
+        self.original = np.unique(self._twin, return_index=True)[1][self._twin]
+        title = metadata.title
+        is_title = np.array([text == title for text in blocks.texts])
+        rank = 2 * is_title + 3 * (own_flags >> names.H1 & 1) + self.is_heading
         self.title = int(np.argmax(rank * (rank > 1)))
         # A name says little about a box that holds the title and most of the page.
         self.telling = np.where(layout.holding(self.title), 1 - layout.share, layout.share < 0.9)
@@ -48,27 +51,41 @@ class Features:
         self.flags = layout.inherited(told, np.bitwise_or)
         self.linked = np.array(blocks.linked)
         self._prose = np.maximum(layout.size * (1 - self.linked) - 50, 0)
-        self._scopes = layout.scopes()
-        self._kin = self._find_kin()
+        self.scopes = layout.scopes()
+        self._kinds = _numbered([name.kind for name in self.names])[1][self.box_name]
+        self.kin = self._find_kin()
 
     def table(self, of_names: dict[str, float], of_words: dict[str, float]) -> Array:
         """A row for each feature, given how much each word in a name or a text suggests content."""
+        rows = [
+            *self._of_names(weigh([name.words for name in self.names], of_names)),
+            *self._of_words(weigh(self.first_words, of_words)),
+        ]
+        return np.concatenate([self._unweighted, self._stacked(rows)])
+
+    @cached_property
+    def _unweighted(self) -> Array:
+        """The rows that stay the same all through training."""
         rows = [
             *self._of_text(),
             *self._of_surroundings(),
             *self._of_prose(),
             *self._of_flags(),
+            *self._of_records(),
+            *self._of_page(),
             *self._of_metadata(),
-            *self._of_names(np.array([weigh(name.words, of_names) for name in self.names])),
-            *self._of_words(np.array([weigh(words, of_words) for words in self.first_words])),
         ]
+        return self._stacked(rows)
+
+    def _stacked(self, rows: list[Array]) -> Array:
         table = np.concatenate(rows, axis=None, dtype=np.float32).reshape(-1, self.layout.count)
         # Counts and sizes have long tails.
-        return np.asarray(np.copysign(np.log1p(np.abs(table)), table))
+        sizes = np.abs(table)
+        return np.asarray(np.copysign(np.log1p(sizes, out=sizes), table, out=table))
 
     def _find_kin(self) -> Array:
         """The same number for blocks that elements of the same kinds lead to."""
-        kinds = _numbered([name.kind for name in self.names])[1][self.box_name].tolist()
+        kinds = self._kinds.tolist()
         paths: dict[tuple[int, int], int] = {}
         numbers = [0]
         for parent, kind in zip(self.blocks.parents[1:], kinds[1:], strict=True):
@@ -76,30 +93,38 @@ class Features:
         return np.asarray(np.array(numbers)[self.layout.owner])
 
     def _over_kin(self, values: Array | None = None) -> Array:
-        return np.asarray(np.bincount(self._kin, values)[self._kin])
+        return np.asarray(np.bincount(self.kin, values)[self.kin])
 
     def _mean_in_scopes(self, values: Array) -> Array:
-        return np.asarray((self.layout.in_boxes(values) / self.layout.held)[self._scopes])
+        return np.asarray((self.layout.in_boxes(values) / self.layout.held)[self.scopes])
 
     def _share_in_scopes(self, sizes: Array) -> Array:
-        return np.asarray((self.layout.in_boxes(sizes) / self.layout.box_size)[self._scopes])
+        return np.asarray((self.layout.in_boxes(sizes) / self.layout.box_size)[self.scopes])
 
     def _of_text(self) -> Iterator[Array]:
         blocks, size = self.blocks, self.layout.size
         yield from _with_neighbours(size)
         yield from _with_neighbours(self.linked)
-        yield from _with_neighbours(self._is_heading)
-        yield np.array(blocks.links)
-        yield np.array([text[-1] in _SENTENCE_ENDS for text in blocks.texts])
+        yield from _with_neighbours(self.is_heading)
+        yield from (np.array(blocks.links), np.array(blocks.jumps), np.array(blocks.siblings))
+        yield np.array([text.count(",") for text in blocks.texts])
+        lasts = [text[-1] for text in blocks.texts]
+        yield np.array([last == ":" for last in lasts])
+        yield np.array([last in _SENTENCE_ENDS for last in lasts])
         yield np.array([text.endswith(("...", "…", "…]")) for text in blocks.texts])
         tags_between = np.diff([0, *blocks.edges, blocks.edges[-1] + 50])
         yield from (tags_between[:-1], tags_between[1:])
         copies = np.bincount(self._twin)[self._twin]
-        yield from (copies, self._twin < np.maximum.accumulate(self._twin))
+        is_copy = self.original < self.layout.index
+        yield from (copies, is_copy, is_copy * size, self._share_in_scopes(is_copy * size)[:3])
+        yield from (
+            is_copy * (self.kin == self.kin[self.original]),
+            self.layout.index - self.original,
+        )
         yield self._share_in_scopes((copies > 1) * size)
 
     def _of_surroundings(self) -> Iterator[Array]:
-        layout, scopes, size = self.layout, self._scopes, self.layout.size
+        layout, scopes, size = self.layout, self.scopes, self.layout.size
         yield from (layout.held[scopes], layout.share[scopes], self._mean_in_scopes(size))
         yield self._share_in_scopes(self.linked * size)
         yield self._mean_in_scopes(np.array(self.blocks.images))
@@ -117,7 +142,7 @@ class Features:
         total = before[-1] + 1
         yield from (prose / layout.size, self._over_kin(prose) / self._over_kin(layout.size))
         yield from (before[:-1] / total, (before[:-1] - before[self.title]) / total)
-        yield from (self._share_in_scopes(prose), in_boxes[self._scopes] / total)
+        yield from (self._share_in_scopes(prose), in_boxes[self.scopes] / total)
         richest = np.argmax(in_boxes / (layout.box_size + total))
         yield (layout.first[richest] <= index) & (index < layout.end[richest])
         for low, high in [
@@ -133,6 +158,47 @@ class Features:
         for flag in flags[[names.ARTICLE, names.MAIN]]:
             yield np.full(layout.count, (flag * layout.size).sum() / layout.box_size[0])
 
+    def _of_records(self) -> Iterator[Array]:
+        """Comments, teasers and products come as rows of boxes of one kind."""
+        layout = self.layout
+        family = layout.parent * (self._kinds.max() + 1) + self._kinds
+        _, eldest, family, members = np.unique(family, True, True, True)
+        is_record = (members[family] > 1) & (layout.held > 1)
+        record = layout.nearest(is_record)[layout.owner]
+        yield from (members[family[record]], layout.held[record], layout.box_size[record])
+        yield from (eldest[family[record]] == record, layout.summed(is_record))
+        yield layout.inherited(is_record * members[family], np.maximum)
+        yield layout.inherited(
+            is_record * ~layout.holding(self.title) * members[family], np.maximum
+        )
+        repeated = np.bincount(self._twin)[self._twin] > 1
+        for values in (repeated, self.linked > 0.9, self.is_heading, np.array(self.blocks.images)):
+            yield layout.in_boxes(values)[record] * (record > 0)
+        # What follows the comments or the teasers is seldom content again.
+        after_lead = running(self._prose)[:-1] - self._prose[: self.title].sum() > 300
+        for flag in (names.COMMENT, names.RELATED):
+            flagged = self.flags >> flag & 1
+            yield from (
+                (flagged * after_lead).cumsum(),
+                self._share_in_scopes(flagged * layout.size)[:2],
+            )
+
+    def _of_page(self) -> Iterator[Array]:
+        """A plain document has little but content, and a shop's page little of it."""
+        layout = self.layout
+        linked = (self.linked * layout.size).sum()
+        facts = [
+            layout.count,
+            self._prose.sum(),
+            linked,
+            len(self.names),
+            self.metadata.tag_count(),
+        ]
+        facts.append(
+            sum(self.blocks.siblings) / (sum(self.blocks.links) - sum(self.blocks.jumps) + 1)
+        )
+        yield np.repeat(facts, layout.count)
+
     def _of_metadata(self) -> Iterator[Array]:
         layout, kinds, summary = self.layout, self.metadata.kinds(), self.metadata.description()
         yield np.repeat(
@@ -143,6 +209,10 @@ class Features:
         }
         on_topic = np.array(list(map(len, map(topic.intersection, self.first_words))))
         yield from (on_topic, self._mean_in_scopes(on_topic))
+        summaries = self.metadata.summaries()
+        stated = np.array([len(text) > 50 and text[:30] in summaries for text in self.blocks.texts])
+        yield from (stated, self._share_in_scopes(stated * layout.size)[[0, 1, 3]])
+        yield self._over_kin(stated)
         # The lead is the paragraph that the description quotes, or else the first long one.
         after_title = layout.index > self.title
         start = summary[:30] if len(summary) > 30 else "\0"
@@ -159,7 +229,7 @@ class Features:
         steps = layout.summed(holding & (layout.share < 0.9 * layout.share[layout.parent]))
         yield from (shared[block] - shared, layout.summed(~holding), steps[block] - steps)
         yield layout.share[layout.nearest(holding)[layout.owner]]
-        yield from (self._kin == self._kin[block], layout.index - block)
+        yield from (self.kin == self.kin[block], layout.index - block)
         prose, linked = running(self._prose), running(self.linked)
         branch = layout.nearest(holding[layout.parent])[layout.owner]
         yield from (prose[:-1] - prose[block], prose[layout.first[branch]] - prose[block])
@@ -168,24 +238,26 @@ class Features:
     def _of_names(self, weights: Array) -> Iterator[Array]:
         layout, boxes = self.layout, weights[self.box_name]
         total = layout.summed(boxes * self.telling)
-        yield from (boxes[layout.owner], weights[self.opener_name], boxes[self._scopes], total)
+        yield from (boxes[layout.owner], weights[self.opener_name], boxes[self.scopes], total)
         yield total - (total * self._prose).sum() / (self._prose.sum() + 1)
         yield layout.inherited(boxes * self.telling, np.minimum)
         yield layout.inherited(boxes, np.maximum)
 
     def _of_words(self, weights: Array) -> Iterator[Array]:
         layout = self.layout
-        heading = np.maximum.accumulate(self._is_heading * layout.index)
+        heading = np.maximum.accumulate(self.is_heading * layout.index)
         yield from _with_neighbours(weights)
         yield from (weights[heading], layout.index - heading)
-        yield from (self._mean_in_scopes(weights), weights[layout.first[self._scopes]])
+        yield np.minimum.accumulate(weights * self.is_heading * (layout.index > self.title))
+        yield from (self._mean_in_scopes(weights), weights[layout.first[self.scopes]])
 
 
-def weigh(words: Sequence[str], weights: dict[str, float]) -> float:
-    total = 0.0
-    for word in words:
-        total += weights.get(word, 0.0)
-    return total and total / sqrt(len(words))
+def weigh(texts: Sequence[Sequence[str]], weights: dict[str, float]) -> Array:
+    """For each list of words, the sum of their weights over the root of their number."""
+    lengths = np.array(list(map(len, texts)))
+    totals = running(np.fromiter(map(weights.get, chain.from_iterable(texts), repeat(0.0)), float))
+    ends = lengths.cumsum()
+    return np.asarray((totals[ends] - totals[ends - lengths]) / np.sqrt(np.maximum(lengths, 1)))
 
 
 def _numbered(values: Iterable[_Value]) -> tuple[list[_Value], Array]:

@@ -1,9 +1,11 @@
 """One paragraph of Markdown: emphasis, links, images and code, with all text escaped."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from urllib.parse import quote
 
+from fetchman2.content.embedded import is_drawing, words_for
 from fetchman2.content.tree import LONGEST_REPEATED_URL, Element, resolve, without_controls
 
 _MARKS = {
@@ -21,6 +23,9 @@ _BLOCK_START = re.compile(r"^(?:\d+(?=[.)](?: |$)))?([#>+=:]|-(?!\d)|(?<=\d)[.)]
 _SCHEME = re.compile(r"([a-z][a-z0-9+.-]*):", re.IGNORECASE)
 _RUNS_CODE = ("javascript", "vbscript", "data")
 _UNSAFE_IN_URL = re.compile(r"""[\x00-\x20\x7f()<>"'`\\|*{}]|\s|&(?=#?\w+;)""")
+_LATE_SOURCE = re.compile(
+    r"data-(?:[\w-]*src|original|lazy(?:load)?|echo|url|hi-?res)|lazy-?src|original|real_src|file"
+)
 _BREAK = "\n"
 
 
@@ -56,6 +61,18 @@ class Line:
             self._add(f"{fence}{padding}{text}{padding}{fence}")
         self._add(after)
 
+    def add_embedded(self, element: Element) -> None:
+        words = without_controls(words_for(element))
+        if element.tag == "svg":
+            if is_drawing(element):
+                label = words or element.get("aria-label", "").strip()
+                self.add_text(f" [Drawing: {label}] " if label else " [Drawing] ")
+        elif words:
+            # GitHub's and GitLab's form of a formula. Elsewhere it shows as code, never as markup.
+            self._add("$")
+            self.add_code(words)
+            self._add("$")
+
     def add_target(self, name: str) -> None:
         name = re.sub(r"[^\w.:-]", lambda found: f"&#{ord(found[0])};", name)
         self.targets.append(f'<a id="{name}"></a>')
@@ -69,9 +86,7 @@ class Line:
         if tag == "br":
             self.parts.append(_BREAK)
         elif tag == "img":
-            # Pages that load images late keep a placeholder in src.
-            source = self._link(element.get("data-src")) or self._link(element.get("src"))
-            if source:
+            if source := next(filter(None, map(self._link, _sources(element))), None):
                 self._add(f"![{_escape(' '.join(element.get('alt', '').split()))}]({source})")
         elif (kind := _MARKS.get(tag)) and all(mark.kind != kind for mark in self.marks):
             link = self._link(element.get("href"))
@@ -123,6 +138,20 @@ class Line:
         if not written or (scheme and scheme[1].lower() in _RUNS_CODE):
             return None
         return _UNSAFE_IN_URL.sub(lambda found: quote(found[0]), link)
+
+
+def _sources(image: Element) -> Iterator[str]:
+    """Pages that load images late keep a placeholder in src, and the real one elsewhere."""
+    attributes = {name: value for name, value in image.items() if value.strip()}
+    yield from (value for name, value in attributes.items() if _LATE_SOURCE.fullmatch(name))
+    sets = [value for name, value in attributes.items() if name.endswith("srcset")]
+    source = attributes.get("src", "")
+    if "srcset" in attributes or not sets:
+        yield source
+    for candidates in sets:
+        # They are listed from the smallest to the largest.
+        yield from re.split(r",\s+|(?<=\d[wx]),", candidates.strip(", \n"))[-1].split()[:1]
+    yield source
 
 
 def code_fence(code: str, shortest: int) -> str:

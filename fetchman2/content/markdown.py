@@ -7,6 +7,7 @@ from itertools import islice
 
 from lxml import etree
 
+from fetchman2.content.embedded import EMBEDDED, words_for
 from fetchman2.content.inline import Line, code_fence
 from fetchman2.content.tree import (
     HEADINGS,
@@ -17,6 +18,7 @@ from fetchman2.content.tree import (
     parse,
     without_controls,
 )
+from fetchman2.content.unseen import unseen
 
 _LISTS = ("ul", "ol", "menu", "dir")
 _CODE = ("code", "tt", "kbd", "samp")
@@ -36,7 +38,12 @@ def to_markdown(
     With `url`, links become absolute. `anchors` keeps link targets: all, or those with these ids.
     """
     root = html if etree.iselement(html) else parse(html)
-    return _Writer(base_url(root, url), anchors).write(root)
+    return _Writer(base_url(root, url), anchors, unseen(root)).write(root)
+
+
+def all_as_markdown(root: Element, base: str | None) -> str:
+    """For a tree from which the hidden parts have been taken already."""
+    return _Writer(base, False, set()).write(root)
 
 
 @dataclass(eq=False)
@@ -50,14 +57,21 @@ class _Level:
 
 
 class _Writer:
-    def __init__(self, url: str | None, anchors: bool | Container[str], cell: bool = False) -> None:
-        self.url, self.anchors, self.cell = url, anchors, cell
+    def __init__(
+        self,
+        url: str | None,
+        anchors: bool | Container[str],
+        hidden: set[Element],
+        cell: bool = False,
+    ) -> None:
+        self.url, self.anchors, self.hidden, self.cell = url, anchors, hidden, cell
         self.line = Line(url)
         self.lines: list[str] = []
         self.levels: list[_Level] = []
         self.numbers: list[int | None] = []  # For each open list, its next item's number.
         self.heading: Element | None = None
         self.last_levels: list[_Level] = []
+        self.reopened: set[Element] = set()  # The lists for which an item was opened again.
         self.last_was_text = False
         self.blocks_in_item = 0
 
@@ -87,12 +101,14 @@ class _Writer:
     def _open(self, element: Element) -> bool:
         """Returns whether what is inside the element is still to be written."""
         tag = element.tag
-        if tag in UNREAD:
+        if tag in UNREAD or element in self.hidden:
             self._keep_targets(element.iter("*"))
+            if tag in EMBEDDED and element not in self.hidden:
+                self.line.add_embedded(element)
             return False
         if tag in _CODE and not _has_structure(element):
             self._keep_targets(element.iter("*"))
-            self.line.add_code(_text_of(element))
+            self.line.add_code(_text_of(element, self.hidden))
             return False
         if tag not in INLINE:
             self._flush()
@@ -100,7 +116,7 @@ class _Writer:
             self._keep_targets(element.iter("*"))
             self._code_block(element)
             return False
-        if tag == "table" and not self._on_one_line and (rows := _rows(element)):
+        if tag == "table" and not self._on_one_line and (rows := _rows(element, self.hidden)):
             self._table(element, rows)
             return False
         self._keep_targets([element])
@@ -111,6 +127,7 @@ class _Writer:
         elif tag in HEADINGS:
             self.heading = element
         elif tag in _LISTS:
+            self._reopen_item(element)
             self.numbers.append(_number(element, "start", 1, 10**8) if tag == "ol" else None)
         elif tag == "hr":
             self._put(["***"])
@@ -119,6 +136,15 @@ class _Writer:
                 self._begin_item()
             self.levels.append(self._level(element))
         return True
+
+    def _reopen_item(self, inner: Element) -> None:
+        """A list put straight into a list shows as a part of the item before it."""
+        parent, depth = inner.getparent(), len(self.levels)
+        if parent is not None and parent.tag in _LISTS and len(self.last_levels) > depth:
+            item = self.last_levels[depth]
+            if item.element.getparent() is parent:
+                self.levels.append(item)
+                self.reopened.add(inner)
 
     def _begin_item(self) -> None:
         """Python-Markdown misreads a table or a quotation on the line of a list marker."""
@@ -139,6 +165,8 @@ class _Writer:
 
     def _close(self, element: Element) -> None:
         tag = element.tag
+        if element in self.hidden:
+            return
         if tag in INLINE:
             self.line.close(element)
         elif tag not in UNREAD:
@@ -151,6 +179,8 @@ class _Writer:
                 self.levels.pop()
             elif tag in _LISTS and not self._on_one_line:
                 self.numbers.pop()
+                if element in self.reopened:
+                    self.levels.pop()
 
     def _keep_targets(self, elements: Iterable[Element]) -> None:
         if self.anchors is False:
@@ -192,7 +222,7 @@ class _Writer:
         )
 
     def _code_block(self, element: Element) -> None:
-        code = _text_of(element).lstrip("\n").rstrip()
+        code = _text_of(element, self.hidden).lstrip("\n").rstrip()
         if self._on_one_line:
             self.line.add_code(code)
             return
@@ -241,10 +271,14 @@ class _Writer:
         self._put([f"| {' | '.join(row)} |" for row in [header, ["---"] * width, *grid]])
 
     def _cell(self, cell: Element) -> str:
-        return _Writer(self.url, self.anchors, cell=True).write(cell).replace("\n\n", "<br>")
+        return (
+            _Writer(self.url, self.anchors, self.hidden, cell=True)
+            .write(cell)
+            .replace("\n\n", "<br>")
+        )
 
 
-def _rows(table: Element) -> list[list[Element]]:
+def _rows(table: Element, hidden: set[Element]) -> list[list[Element]]:
     """The cells of a table of data. A table that only lays out the page has none."""
     for inner in table.iterdescendants():
         if inner.tag in ("table", "pre", "blockquote", *HEADINGS):
@@ -254,7 +288,11 @@ def _rows(table: Element) -> list[list[Element]]:
         return []
     inside = [*table.findall("caption"), *(cell for cells in rows for cell in cells)]
     has_stray_text = _size(table) != sum(map(_size, inside))
-    return [] if has_stray_text else rows
+    shown = (
+        [c for c in cells if hidden.isdisjoint([c, c.getparent(), c.getparent().getparent()])]
+        for cells in rows
+    )
+    return [] if has_stray_text else list(filter(None, shown))
 
 
 def _size(element: Element) -> int:
@@ -268,14 +306,16 @@ def _has_structure(code: Element) -> bool:
     )
 
 
-def _text_of(element: Element) -> str:
+def _text_of(element: Element, hidden: set[Element]) -> str:
     """The text with its white space, and a line break wherever a browser would show one."""
     parts = ["\n"]
     walk = etree.iterwalk(element, ("start", "end", "comment", "pi"))
     for event, inner in walk:
         starts, tag = event == "start", inner.tag
-        if starts and (tag in UNREAD or tag == "button"):
+        if starts and (tag in UNREAD or tag == "button" or inner in hidden):
             walk.skip_subtree()
+            if tag in EMBEDDED and inner not in hidden:
+                parts.append(words_for(inner))
             continue
         breaks = tag in ("div", "p", "li", "tr") and not parts[-1].endswith("\n")
         if breaks or (starts and tag == "br"):

@@ -28,6 +28,11 @@ _AUTHORS = (
     "sailthru.author og:article:author byl"
 )
 _OF_OTHERS = ("Comment", "Review", "Answer", "ImageObject", "VideoObject", "Product", "Book")
+_PASSAGE = re.compile(r'"(?:description|articleBody|text)"\s*:\s*"([^"\\]*+(?:\\.[^"\\]*+)*+)')
+_LONGEST_SUMMARY = 10_000
+_HOME = re.compile(r"/|https?://[^/?]+/?")
+_HEADLINES = ("div", "span", "p", "td", "b", "strong", "font", "h2", "h3", "h4")
+_ALIKE = 0.3
 _NOT_A_LETTER = re.compile(r"\W+")
 
 
@@ -81,32 +86,61 @@ class Metadata:
         tag = next((t for t in self.root.iter("title") if t.getparent().tag != "svg"), None)
         written = "" if tag is None else " ".join((tag.text or "").split())
         names = [name for name in (self._meta.get("og:title"), written) if name]
-        site = self._meta.get("og:site_name", "").casefold()
         # Some sites head every page with their own name, which then ends the title too.
-        sites = {site, *map(str.casefold, _TITLE_PARTS.split(written)[1:][-1:])}
-        headings = [
-            text
-            for heading in islice(self.root.iter("h1"), 5)
-            if (text := heading_text(heading)) and text.casefold() not in sites
-        ]
+        sites = {comparable(name) for name in (self.site, *_TITLE_PARTS.split(written)[1:][-1:])}
+        headings = [text for text in self._headings("h1", 5) if comparable(text) not in sites]
         for heading in sorted(headings, key=len, reverse=True):
             if any(_is_named_after(name, heading) for name in names):
                 return heading
-        if headings and (not names or len(headings[0].split()) > 2):
-            return headings[0]
         if not names:
-            return None
-        name = names[0]
+            return next(iter(headings), None)
+        for heading in headings:
+            if len(heading.split()) > 2 and _shared_words(heading, " ".join(names)) > _ALIKE:
+                return heading
+        name = self._without_site(names[0], is_tag=names[0] == written)
+        # A site that gives all its pages its own name tells them apart by heading.
+        if headings and comparable(name) in sites:
+            return headings[0]
+        return name
+
+    def _headings(self, tag: str, most: int) -> Iterator[str]:
+        """Not those that link to the home page, which are the site's logo."""
+        for heading in islice(self.root.iter(tag), most):
+            links = [*islice(heading.iter("a"), 1), heading.getparent()]
+            is_logo = any(a is not None and _HOME.fullmatch(a.get("href", "")) for a in links)
+            if not is_logo and (text := heading_text(heading)):
+                yield text
+
+    def _without_site(self, name: str, *, is_tag: bool) -> str:
         cuts = list(_TITLE_PARTS.finditer(name))
         if not cuts:
             return name
-        if name[: cuts[0].start()].casefold() == site:
-            return name[cuts[0].end() :] or name
-        head, last = name[: cuts[-1].start()].strip(), name[cuts[-1].end() :].strip()
-        return (head if last.casefold() == site or name == written else name) or name
+        first, rest = name[: cuts[0].start()], name[cuts[0].end() :].strip()
+        head, last = name[: cuts[-1].start()].strip(), name[cuts[-1].end() :]
+        if site := comparable(self.site):
+            if comparable(first) == site:
+                return rest or name
+            if comparable(last) == site:
+                return head or name
+        # A bar may belong to the headline, and the site's name may come first. The page shows.
+        body = self.root.find("body")
+        if body is not None and name in map(str.strip, body.itertext(*_HEADLINES)):
+            return name
+        subheadings = [comparable(text) for text in self._headings("h2", 3)]
+        if len(rest) > len(first) and comparable(rest) in subheadings:
+            return rest
+        return (head if is_tag else name) or name
 
     def description(self) -> str:
         return self._meta.get("og:description") or self._meta.get("description", "")
+
+    def summaries(self) -> str:
+        """The passages of the page that its markup repeats."""
+        quoted = [text for data in self._linked_data for text in _PASSAGE.findall(data)]
+        return " ".join([self.description(), *quoted])[:_LONGEST_SUMMARY]
+
+    def tag_count(self) -> int:
+        return len(self._meta)
 
     def kinds(self) -> str:
         """What the page calls itself in Open Graph and JSON-LD, such as "article product"."""
@@ -172,5 +206,13 @@ def _is_named_after(name: str, heading: str) -> bool:
     return place == 0 or (place > 0 and len(heading) * 3 > len(name))
 
 
+def _shared_words(text: str, other: str) -> float:
+    """The share of the text's words that the other has too."""
+    words, others = (set(_NOT_A_LETTER.split(t.casefold())) - {""} for t in (text, other))
+    return len(words & others) / max(1, len(words))
+
+
 def heading_text(heading: Element) -> str:
-    return " ".join(" ".join(Blocks(heading).texts).split())
+    return " ".join(
+        (" ".join(Blocks(heading).texts) if len(heading) else heading.text or "").split()
+    )

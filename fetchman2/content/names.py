@@ -3,13 +3,15 @@
 import re
 from dataclasses import dataclass
 from functools import lru_cache
+from operator import itemgetter
 from string import digits, punctuation
 
 from fetchman2.content.tree import Element
+from fetchman2.content.unseen import HIDING
 
 # Elements are flagged by their tag, and by the words of their names.
 _TAG_FLAGS = [
-    *("p", "h1", "h1 h2 h3 h4 h5 h6", "li", "table dl", "pre blockquote", "figure"),
+    *("p", "h1", "h1 h2 h3 h4 h5 h6", "li", "table dl", "pre", "blockquote", "figure"),
     *("button label", "form", "article", "main", "section", "header", "footer", "nav", "aside"),
 ]
 _WORD_FLAGS = [
@@ -21,7 +23,10 @@ _WORD_FLAGS = [
     "excerpt teaser promo",
     "nav navbar navigation menu submenu footer breadcrumb breadcrumbs sidebar banner share social "
     "newsletter subscribe",
-    "author meta byline signature profile user caption",
+    "author meta byline signature profile user bio",
+    "caption credit <figcaption>",
+    "quote quoted",
+    "disclaimer disclosure legal footnote footnotes references sponsor sponsored advertisement cta",
 ]
 _FLAGS = [[f"<{tag}>" for tag in tags.split()] for tags in _TAG_FLAGS]
 _FLAGS += [words.split() for words in _WORD_FLAGS]
@@ -33,11 +38,11 @@ _BITS = {
 FLAG_COUNT = len(_FLAGS)
 TAG_BITS = (1 << len(_TAG_FLAGS)) - 1
 STRUCTURE_BITS = _BITS["<h2>"] | _BITS["<li>"] | _BITS["<table>"] | _BITS["<pre>"]
-ASIDE_BITS = ~TAG_BITS | sum(_BITS[f"<{tag}>"] for tag in ("button", "footer", "nav", "aside"))
+COMMENT, RELATED = len(_TAG_FLAGS), len(_TAG_FLAGS) + 3
 H1, HEADING, ARTICLE, MAIN = 1, 2, _TAG_FLAGS.index("article"), _TAG_FLAGS.index("main")
 
 _WORD = re.compile(r"[A-Z]?[a-z]{2,}")
-_HIDING = re.compile(r"display: ?none|visibility: ?hidden")
+_STEM = itemgetter(slice(6))
 _NAMING = frozenset(["id", "role", "itemprop", "data-testid"])
 _WORDS_ONLY = bytes.maketrans(
     f"{punctuation}\n\t{digits}".encode(), b" " * (len(punctuation) + 2) + b"0" * 10
@@ -60,7 +65,7 @@ def name_of(element: Element) -> str:
         elif key in _NAMING:
             # Without their numbers, the ids of a list's items are one name.
             rest += f" {element.get(key)[:60].rstrip(digits)}"
-        elif key == "hidden" or (key == "style" and _HIDING.search(element.get(key))):
+        elif key == "hidden" or (key == "style" and HIDING.search(element.get(key))):
             rest += " undisplayed"
         elif key == "aria-hidden" and element.get(key) == "true":
             rest += " unspoken"
@@ -70,11 +75,13 @@ def name_of(element: Element) -> str:
 @lru_cache(4096)  # A site's pages share most of their names.
 def read_name(name: str) -> Name:
     tag, _, rest = name.partition(" ")
-    words = (f"<{tag}>", *dict.fromkeys(" ".join(_WORD.findall(rest)).lower().split()))
+    words = (f"<{tag}>", *dict.fromkeys(map(str.lower, _WORD.findall(rest))))
     flags = 0
-    for word in _BITS.keys() & words:
-        flags |= _BITS[word]
-    return Name(words, flags, words[:4])
+    for bits in filter(None, map(_BITS.get, words)):
+        flags |= bits
+    # By its start, "commentlist" is known to be like "comments".
+    stems = dict.fromkeys(map(_STEM, words[1:]))
+    return Name((words[0], *stems), flags, words[:4])
 
 
 def first_words(texts: list[str]) -> list[list[str]]:

@@ -10,7 +10,7 @@ from lxml import etree
 from fetchman2.catalog import load
 from fetchman2.content.blocks import PERMALINK, Blocks
 from fetchman2.content.byline import Byline
-from fetchman2.content.markdown import to_markdown
+from fetchman2.content.markdown import all_as_markdown, to_markdown
 from fetchman2.content.metadata import Metadata
 from fetchman2.content.tree import Element, base_url, parse, resolve, without_controls
 from fetchman2.content.words import Words, detect_language
@@ -62,7 +62,8 @@ class Content:
 
     @cached_property
     def markdown(self) -> str:
-        return to_markdown(self._main, base_url(self._root, self.url))
+        write = all_as_markdown if self._known_main is None else to_markdown
+        return write(self._main, base_url(self._root, self.url))
 
     @cached_property
     def html(self) -> str:
@@ -114,10 +115,11 @@ class Content:
 
     @cached_property
     def _kept(self) -> Sequence[bool]:
-        if self._known_main is not None:
-            return [True] * len(self._blocks.texts)
-        choose = load("fetchman2.content.classifier:choose")
-        return list(choose(self._blocks, self._metadata))
+        if self._known_main is None:
+            kept = load("fetchman2.content.classifier:choose")(self._blocks, self._metadata)
+            return self._byline.without_lines(kept, self.title)
+        kept = [True] * len(self._blocks.texts)
+        return Byline(self._blocks, self._metadata).without_lines(kept, self.title)
 
     @cached_property
     def _main(self) -> Element:

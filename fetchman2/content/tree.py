@@ -14,14 +14,14 @@ Element: TypeAlias = Any
 
 _UNREAD = (
     "script style template title meta link base svg select datalist textarea iframe noembed "
-    "noframes canvas annotation annotation-xml rt rp"
+    "noframes canvas math rt rp"
 )
 UNREAD = frozenset(_UNREAD.split())
 # Any other element is a block, unknown ones too: custom elements are mostly containers.
 _INLINE = (
     "a abbr acronym b bdi bdo big br cite code data del dfn em embed font i img input ins kbd "
     "mark nobr o:p picture q rb ruby s samp small source span strike strong sub sup time track "
-    "tt u var wbr math semantics mi mn mo mtext mrow msub msup msubsup mfrac msqrt mstyle"
+    "tt u var wbr mjx-container mjx-assistive-mml"
 )
 INLINE = frozenset(_INLINE.split())
 HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
@@ -38,7 +38,7 @@ def parse(html: str) -> Element:
     """The root of a tree with all of the page's text, however broken the page is."""
     if not isinstance(html, str):
         raise UsageError(f"Expected HTML as str, such as response.text, not {type(html).__name__}.")
-    source = html.replace("\0", "").encode(errors="replace")
+    source = html.encode(errors="replace").replace(b"\0", b"")
     parser = etree.HTMLParser(
         encoding="utf-8", huge_tree=True, remove_comments=True, remove_pis=True, collect_ids=False
     )

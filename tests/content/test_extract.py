@@ -132,6 +132,9 @@ FRAGMENTS = [
         "<title>",
         "<table>",
         "<code>",
+        "<b hidden>",
+        "<div hidden>",
+        "<math>",
     ],
     *["word ", "中文", "かな", "&#1;", "\ud800", "\xa0", "¶", "A sentence of some length. " * 5],
 ]
@@ -154,6 +157,13 @@ def test_text_markdown_and_html_agree_on_any_soup(html):
         ("<title>Buy tide clocks here</title><h1>Tide clocks</h1>", "Tide clocks"),
         ("<title>潮汐的成因_海洋网</title>", "潮汐的成因"),
         ('<meta property="og:site_name" content="Sea"><title>Sea | On tides</title>', "On tides"),
+        (
+            "<title>Diary | Tides at noon</title><div>Diary | Tides at noon</div>",
+            "Diary | Tides at noon",
+        ),
+        ("<title>Sea | Tides at noon</title><h2>Tides at noon</h2>", "Tides at noon"),
+        ("<title>Sea: Tides</title><h1><a href=/>Sea</a></h1>", "Sea: Tides"),
+        ("<title>SELECT</title><h1>1. The big picture</h1>", "SELECT"),
         ("<h1>Tides<a href='#t'>¶</a></h1>", "Tides"),
         ("<svg><title>Icon</title></svg>", None),
     ],
@@ -205,10 +215,11 @@ assert "numpy" not in sys.modules; page.keywords; assert "rjieba" not in sys.mod
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
+@pytest.mark.slow
 def test_training_makes_weights_that_hold_on_other_sites(tmp_path):
     wanted = "Tides are the slow rise and fall of the sea, and come twice on day number {}."
     with gzip.open("pages.gz", "wt") as file:
-        for n in range(40):
+        for n in range(60):
             text, noise = wanted.format(n), wanted.format(n).replace("e", "a")
             parts = [f'<p class="wheat">{text}</p>', f'<p class="chaff">{noise}</p>' * 99]
             html = "".join(parts if n % 2 else parts[::-1])
@@ -219,9 +230,9 @@ def test_training_makes_weights_that_hold_on_other_sites(tmp_path):
     subprocess.run([sys.executable, *command], check=True)
 
     rows = list(map(json.loads, Path("p").read_text().splitlines()))
-    assert {row["id"]: row["text"] for row in rows} == {str(n): wanted.format(n) for n in range(40)}
+    assert {row["id"]: row["text"] for row in rows} == {str(n): wanted.format(n) for n in range(60)}
     ours, shipped = (
         json.loads(Path(p).read_text()) for p in ["w", ROOT / "fetchman2/content/weights.json"]
     )
     assert ours["names"]["wheat"] > 0 > ours["names"]["chaff"]
-    assert len(ours["mean"]) == len(shipped["mean"])
+    assert all(len(ours[n]["mean"]) == len(shipped[n]["mean"]) for n in ("blocks", "regions"))

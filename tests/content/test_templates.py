@@ -37,10 +37,10 @@ def test_each_layout_gets_rules_that_read_unseen_pages():
     assert sorted(template.pages for template in templates) == [30, 40]
     page = templates.extract(story(77))
     assert page.title == "Story 77"
-    assert page.text == f"Story 77\n\n{sentence(77, 1)}\n\n{sentence(77, 2)}"
-    assert page.markdown == f"## {page.text}"
+    assert page.text == f"{sentence(77, 1)}\n\n{sentence(77, 2)}"
+    assert page.markdown == f"## Story 77\n\n{page.text}"
     page = templates.extract(recipe(77))
-    assert (page.title, page.text) == ("Recipe 77", f"Recipe 77\n\n{sentence(77, 3)}")
+    assert (page.title, page.text) == ("Recipe 77", sentence(77, 3))
     assert templates.extract("<p>A page of some other site.</p>") is None
 
 

@@ -49,5 +49,5 @@ def try_templates(folder, rule, every=1):
         html = path.read_text("utf-8")
         if wanted := known_text(html, rule):
             content = templates.extract(html)
-            scores[path] = word_f1(content.text if content else "", wanted)
+            scores[path] = word_f1(known_text(content.html, ".") if content else "", wanted)
     return templates, scores
