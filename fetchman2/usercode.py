@@ -84,14 +84,19 @@ def source_files(objects: Iterable[object]) -> list[Path]:
             continue
         files.add(file)
         for value in list(vars(module).values()):
-            used = value if isinstance(value, ModuleType) else _home_of(value)
+            used = _home_of(value)
             if not _source_file(used).startswith(libraries):
                 pending.append(used)
     return [Path(file) for file in sorted(files)]
 
 
 def _home_of(value: object) -> ModuleType | None:
-    name = getattr(value if callable(value) else type(value), "__module__", None)
+    try:
+        if isinstance(value, ModuleType):
+            return value
+        name = getattr(value if callable(value) else type(value), "__module__", None)
+    except Exception:  # A lazy proxy, such as Django's settings, may fail at any look.
+        return None
     return sys.modules.get(name) if isinstance(name, str) else None
 
 

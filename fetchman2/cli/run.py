@@ -248,6 +248,8 @@ def run(spiders: tuple[str, ...], at_once: int, options: RunOptions) -> None:
 
     An unfinished run is resumed or joined.
     """
+    # Already here, since a processor may log as it is made.
+    set_up_logging(as_json=options.json_logs, quiet=options.quiet, verbose=options.verbose)
     if len(spiders) > 1 or is_folder(spiders[0]):
         sys.exit(_run_several(spiders, at_once, options))
     sys.exit(execute(load_processor(spiders[0], options.arguments), options).exit_code)

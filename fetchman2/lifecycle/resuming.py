@@ -14,7 +14,6 @@ log = logging.getLogger("fetchman2")
 CHANGED, CODE = "processor/changed", "processor/code"
 # A process may be killed at any page, but a look after each would slow a long crawl.
 EVERY_PAGE_UNTIL, THEN_EVERY = 100, 100
-_CONTAINERS = (dict, list, set, deque)
 _ENTRIES_COMPARED = 50
 
 
@@ -56,6 +55,8 @@ class Resuming:
                 self._crawl.state.detached.put(CHANGED, name, b"")
 
     def _marks(self) -> dict[str, list[Any]]:
+        if type(self._processor).__module__.startswith("fetchman2."):
+            return {}  # What our own processors keep for one process, they can do without.
         attributes: dict[str, Any] = {}
         for kind in reversed(type(self._processor).__mro__[:-1]):
             attributes |= vars(kind)
@@ -72,10 +73,14 @@ class Resuming:
 
 def _mark(value: Any) -> list[Any]:
     """Enough of a value to see that it was replaced or changed, however big it is."""
-    if not isinstance(value, _CONTAINERS):
+    if not _is_container(value):
         return [value]
     entries = list(islice(value.values() if isinstance(value, dict) else value, _ENTRIES_COMPARED))
-    return [len(value), *entries, *(len(e) for e in entries if isinstance(e, _CONTAINERS))]
+    return [len(value), *entries, *(len(e) for e in entries if _is_container(e))]
+
+
+def _is_container(value: Any) -> bool:
+    return issubclass(type(value), dict | list | set | deque)  # `isinstance` would wake a proxy.
 
 
 def _is_same(mark: list[Any], before: list[Any] | None) -> bool:

@@ -77,7 +77,8 @@ class Habits:
 
     def _looks_like_scrapys(self, name: str) -> bool:
         found = inspect.getattr_static(self._processor, name, None)
-        if not found or not self._code.exists:
+        asks_nothing = type(found) in (bool, int, float, str, list, tuple, dict) and not found
+        if found is None or asks_nothing or not self._code.exists:
             return False
         if name == "start":
             return _is_async(found) or inspect.isgeneratorfunction(found)

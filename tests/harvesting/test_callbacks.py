@@ -3,7 +3,7 @@ from support.crawling import crawl
 from support.site import links
 from support.sitemaps import urlset
 
-from fetchman2 import SitemapProcessor, UsageError
+from fetchman2 import Halt, SitemapProcessor, UsageError
 
 
 class Shop(SitemapProcessor):
@@ -25,6 +25,18 @@ def test_each_page_goes_to_the_callback_of_the_first_pattern_that_matches(site, 
     linked = [{"book": "3"}] * follow_links
     assert sorted(result.collected, key=str) == [{"book": "1"}, *linked, {"offer": "2"}]
     assert (result.exit_code, "/about" in site.paths) == (0, False)
+
+
+def test_a_resumed_harvest_has_lost_no_attribute(site, caplog):
+    class Stopping(Shop):
+        def book(self, response):
+            raise Halt("enough")
+
+    site.pages = {"/book/1": "book", "/sitemap.xml": urlset(site.url + "book/1")}
+    for _ in range(2):
+        with pytest.raises(Halt):
+            crawl(Stopping(site.url, learn=True))
+    assert caplog.messages == []
 
 
 def test_a_misspelt_callback_is_refused_at_once():

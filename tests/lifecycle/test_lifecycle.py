@@ -138,6 +138,15 @@ def test_run_finished_is_called_once_in_a_fleet_and_sees_whole_outputs(site, lau
     assert [line for line in lines if "Rows" in line] == ["Rows: 80"]
 
 
+def test_a_lazy_proxy_in_the_program_is_left_asleep(site, monkeypatch):
+    class Proxy:
+        def __getattribute__(self, name):
+            raise RuntimeError("not configured")
+
+    monkeypatch.setitem(globals(), "settings", Proxy())
+    assert crawl(Counting(url=site.tree(1), ends=[])).exit_code == 0
+
+
 def test_a_resume_names_the_attributes_that_were_lost(site, caplog):
     class Remembering(Follow):
         names, untouched, halts = {"a": []}, [1], False

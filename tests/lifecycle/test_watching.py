@@ -54,6 +54,7 @@ def test_each_fetch_redirect_retry_refusal_and_drop_is_logged_with_its_reason(si
 @pytest.mark.slow
 def test_the_command_shows_info_by_default_and_the_rest_with_v(site):
     logs = "        self.logger.info('Told'), self.logger.debug('Detail')\n"
+    logs += "    def __init__(self, url): self.url = url; self.logger.debug('Made')\n"
     run = ["run", write_spider(TREE_SPIDER + logs), "-a", f"url={site.tree(1)}"]
     for option, expected in (([], ["Told"]), (["-q"], []), (["-v"], ["Told", "Detail", "Fetched"])):
         said = fetchman2(*run, *option).stderr
