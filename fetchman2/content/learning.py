@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, islice
+from operator import or_
 from statistics import fmean
 
 from fetchman2.catalog import load
@@ -29,6 +30,7 @@ _SAME_LAYOUT = 0.5  # The share of their outlines that two pages have in common.
 _RULES_TRIED = 40
 _LONGEST_BAR = 300  # Characters.
 _AS_GOOD = 0.01  # Rules this close in score are told apart by how well they will last.
+_RIGHT_TITLES = 0.9  # A rule that finds fewer does worse than each page's own title.
 _NAME = re.compile(r"[A-Za-z][\w-]*", re.ASCII)
 # Names with long numbers belong to one page, as in "post-1234".
 _VALUE = re.compile(r"(?!.*\d{3})[\w :.-]{1,60}")
@@ -135,9 +137,13 @@ class _Sample:
         blocks = Blocks(root)
         chances = load("fetchman2.content.classifier:chances")(blocks, metadata)
         sizes = [len(text) for text in blocks.texts]
+        frame = _frame(blocks, shared)
+        is_heading = [blocks.tags[box] in HEADINGS for box in blocks.owners]
+        if all(map(or_, frame, is_heading)):  # No page is its headings alone.
+            frame = [it and chance < 0.5 for it, chance in zip(frame, chances, strict=True)]
         worths = [
             0 if in_frame else size * (0.4 + 0.6 * chance)
-            for size, chance, in_frame in zip(sizes, chances, _frame(blocks, shared), strict=True)
+            for size, chance, in_frame in zip(sizes, chances, frame, strict=True)
         ]
         size, worth = [0, *accumulate(sizes)], [0, *accumulate(worths)]
         self.worth: float = worth[-1]
@@ -149,7 +155,7 @@ class _Sample:
     def holders(self) -> list[Element]:
         """The elements with much of the content."""
         much = [box for box, (_, worth) in self.boxes.items() if worth >= self.worth * 0.3]
-        return much[1:_RULES_TRIED]
+        return [box for box in much[1:_RULES_TRIED] if box.tag not in HEADINGS]
 
     def score(self, template: Template) -> float:
         """The F1 that the template is expected to reach."""
@@ -214,8 +220,8 @@ def _with_drops(template: Template, samples: list[_Sample]) -> Template:
     return template
 
 
-def _title_rule(template: Template, samples: list[_Sample]) -> str:
-    """The rule that most often finds the heading which the page is named after."""
+def _title_rule(template: Template, samples: list[_Sample]) -> str | None:
+    """A rule that finds the heading which the page is named after, on nearly every page."""
     inside = template.content
     rules = [f"{inside}//h1", "//h1", f"{inside}//h2"]
     rules.append(f"{inside}//*[self::h1 or self::h2 or self::h3]")
@@ -230,15 +236,18 @@ def _title_rule(template: Template, samples: list[_Sample]) -> str:
     )
 
     def fits(rule: str) -> int:
-        # Counting different titles passes over the site's name, which is on every page.
         titled = replace(template, title=rule)
-        titles = [(titled.read_title(sample.root), sample.title) for sample in samples]
-        return len(
-            {found for found, named in titles if found and (found in named or named in found)}
+        pairs = {(titled.read_title(sample.root), sample.title) for sample in samples}
+        # One text for pages of different names is the site's name, or a menu's.
+        uses = Counter(found for found, _ in pairs)
+        return sum(
+            uses[found] == 1 and (found in named or named in found)
+            for found, named in pairs
+            if found and named
         )
 
     best = max(rules, key=fits)
-    return best if fits(best) * 2 >= len({sample.title for sample in samples}) else "//title"
+    return best if fits(best) >= _RIGHT_TITLES * len({it.title for it in samples}) else None
 
 
 def _told_apart(learned: list[tuple[Template, list[_Cluster]]]) -> list[Template]:

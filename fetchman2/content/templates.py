@@ -51,6 +51,10 @@ class Template:
             return []
         return find(self.content, root)
 
+    def read(self, root: Element, url: str | None = None) -> Content:
+        """For a page where `locate` finds something."""
+        return Content(root, url, main=_cut_out(self, deepcopy(root)), title=self.read_title(root))
+
     def read_title(self, root: Element) -> str | None:
         found = _evaluate(self.title, root) if self.title else ""
         if isinstance(found, list):
@@ -78,11 +82,7 @@ class Templates:
     def extract(self, html: str, url: str | None = None) -> Content | None:
         """The page as the first template that fits reads it, or None if none does."""
         root = parse(html)
-        for template in self:
-            if template.locate(root):
-                main = _cut_out(template, deepcopy(root))
-                return Content(root, url, main=main, title=template.read_title(root))
-        return None
+        return next((it.read(root, url) for it in self if it.locate(root)), None)
 
     def __str__(self) -> str:
         lines = [_HEADER]

@@ -6,6 +6,7 @@ from typing import Any
 
 from fetchman2.catalog import load
 from fetchman2.errors import UsageError, did_you_mean
+from fetchman2.migrate.funnelweb import BLUEPRINTS
 
 BUILT_IN = {
     "crawler": "crawler:Crawler",
@@ -16,13 +17,15 @@ BUILT_IN = {
     "changetype": "steps.simple:ChangeType",
     "publish": "steps.simple:Publish",
     "template": "steps.templates:Template",
-    "templateauto": "steps.templates:TemplateAuto",
+    "templateauto": "steps.templateauto:TemplateAuto",
+    "audit": "steps.audit:Audit",
     "sitemapper": "steps.guesses:SiteMapper",
     "indexguess": "steps.guesses:IndexGuess",
     "titleguess": "steps.guesses:TitleGuess",
     "attachmentguess": "steps.guesses:AttachmentGuess",
     "hideguess": "steps.guesses:HideGuess",
     "urltidy": "steps.urltidy:UrlTidy",
+    "relinker": "steps.urltidy:Relinker",
     "addfolders": "steps.addfolders:AddFolders",
     "ploneupload": "plone.upload:Upload",
     "ploneupdate": "plone.steps:Update",
@@ -35,21 +38,12 @@ BUILT_IN = {
     "redirectmap": "steps.redirectmap:RedirectMap",
     "report": "steps.report:Report",
 }
-# What funnelweb's users write when they add a section of their own.
-TRANSMOGRIFIER_NAMES = {
-    "collective.transmogrifier.sections.inserter": "inserter",
-    "collective.transmogrifier.sections.condition": "drop",
-    "transmogrify.webcrawler": "crawler",
-    "transmogrify.webcrawler.cache": "cache",
-    "transmogrify.webcrawler.typerecognitor": "typeguess",
-    "transmogrify.htmlcontentextractor": "template",
-}
 
 
 @cache
 def blueprint_named(name: str) -> Any:
     """A built-in one, an entry point, or `module:name`."""
-    if path := BUILT_IN.get(TRANSMOGRIFIER_NAMES.get(name, name)):
+    if path := BUILT_IN.get(BLUEPRINTS.get(name, name)):
         return load(f"fetchman2.migrate.{path}")
     offered = entry_points(group="fetchman2.steps")
     try:
@@ -59,4 +53,5 @@ def blueprint_named(name: str) -> Any:
             return load(name)
     except (ImportError, AttributeError) as error:
         raise UsageError(f"cannot load the step {name!r}: {error}") from None
-    raise UsageError(f"unknown step {name!r}. {did_you_mean(name, [*BUILT_IN, *offered.names])}")
+    known = [*(BLUEPRINTS if "." in name else BUILT_IN), *offered.names]
+    raise UsageError(f"unknown step {name!r}. {did_you_mean(name, known)}")

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fetchman2.errors import UsageError, did_you_mean
+from fetchman2.migrate import funnelweb
 from fetchman2.migrate.blueprints import blueprint_named
 from fetchman2.migrate.expressions import constant
 from fetchman2.migrate.ini import Entry, read_entries
@@ -71,7 +72,8 @@ class Config:
         self._include(REMOTE, Path(), ())
         self._standard = set(self._entries) | set(self._written(MAIN, "pipeline").split())
         if file is not None:
-            self._add(read_entries(Path(file), str(file)), Path(file).parent, ())
+            entries = funnelweb.from_buildout(Path(file), read_entries(Path(file), str(file)))
+            self._add(entries, Path(file).parent, ())
         self._add(overrides, Path(), ())
         self.pipeline = self.value(MAIN, "pipeline").split()
         self.sections = {name: self._checked(name) for name in (MAIN, *self.pipeline)}
@@ -103,13 +105,25 @@ class Config:
 
     def blueprint(self, section: str) -> Any:
         entries = self._entries.get(section, {}).get("blueprint")
+        name = self._blueprint_name(section)
+        if name == funnelweb.CACHE and section != "cache" and not self._follows_crawler(section):
+            name = "localupload"
         try:
-            return blueprint_named("".join(entries[-1].lines) if entries else section)
+            return blueprint_named(name)
         except UsageError as error:
             listings = self._entries[MAIN]["pipeline"]
             naming = (it.where for it in listings if section in " ".join(it.lines).split())
             place = self._places.get(section) or next(naming, listings[-1].where)
             raise UsageError(f"{entries[-1].where if entries else place}: {error}") from None
+
+    def _blueprint_name(self, section: str) -> str:
+        entries = self._entries.get(section, {}).get("blueprint")
+        return "".join(entries[-1].lines) if entries else section
+
+    def _follows_crawler(self, section: str) -> bool:
+        steps = self._written(MAIN, "pipeline").split()
+        before = self._blueprint_name(steps[steps.index(section) - 1]) if section in steps else ""
+        return funnelweb.BLUEPRINTS.get(before, before) == "crawler"
 
     def declared(self, section: str) -> dict[str, Option]:
         if section == "buildout":
@@ -118,7 +132,15 @@ class Config:
             return {"pipeline": Option("", "The steps, in order"), "include": Option("", "")}
         is_step = section in self._standard or "blueprint" in self._entries.get(section, {})
         if is_step or section in getattr(self, "pipeline", ()):
-            return dict(getattr(self.blueprint(section), "declared", {}))
+            declared = dict(getattr(self.blueprint(section), "declared", {}))
+            condition = declared.get("condition", Option("", ""))
+            if (
+                self._blueprint_name(section) in funnelweb.BLUEPRINTS
+                and constant(condition.default) is False
+            ):
+                # It is funnelweb's pipeline that turns the guesses off, and not its blueprints.
+                declared["condition"] = condition._replace(default="python:True")
+            return declared
         return {}
 
     def _written(self, section: str, option: str) -> str:
@@ -126,10 +148,7 @@ class Config:
         default = self.declared(section).get(option, Option("", "")).default
         lines = default.split("\n") if default else []
         for entry in self._entries.get(section, {}).get(option, ()):
-            if entry.operator == "-=":
-                lines = [line for line in lines if line not in entry.lines]
-            else:
-                lines = [*lines, *entry.lines] if entry.operator == "+=" else entry.lines
+            lines = entry.applied_to(lines)
         return "\n".join(lines)
 
     def _names(self, section: str) -> list[str]:
@@ -178,8 +197,11 @@ class Config:
         options = self.options(section)
         if known and (section == MAIN or not self.blueprint(section).takes_any_option):
             for name in options:
-                if name not in known and name != "blueprint":
-                    raise options.error(name, f"unknown option. {did_you_mean(name, known)}")
+                fixed = funnelweb.FIXED_OPTIONS.get(name)
+                if name in (*known, "blueprint") or fixed == " ".join(options[name].split()):
+                    continue
+                hint = f"It can only be {fixed!r} here." if fixed else did_you_mean(name, known)
+                raise options.error(name, f"unknown option. {hint}")
         return options
 
     def _refuse_strays(self) -> None:

@@ -78,11 +78,12 @@ class Crawled(Store):
         """The paths that lead to another, by any step that is not known to last."""
         return {path for path, way in self._ways().items() if not final.issuperset(way[:-1])}
 
-    def links(self) -> Iterator[tuple[str, bool]]:
-        """Each link's target, and whether it is a hyperlink rather than shown in the page."""
-        for (stored,) in self._db.execute("SELECT links FROM answers"):
+    def links(self) -> Iterator[tuple[str, str, bool]]:
+        """Each link's page and target, and whether it is a hyperlink or shown in the page."""
+        for source, stored in self._db.execute("SELECT path, links FROM answers ORDER BY path"):
             links = unpack(stored)
-            yield from links.items() if isinstance(links, dict) else ((it, True) for it in links)
+            for target in links:
+                yield source, target, isinstance(links, list) or links[target]
 
     def items(self, starts: Iterable[str], others: Iterable[str]) -> Iterator[Item]:
         """Breadth first by the links as written, whatever order the answers came in.

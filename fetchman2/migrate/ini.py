@@ -25,6 +25,11 @@ class Entry:
     operator: str = "="
     lines: list[str] = field(default_factory=list)
 
+    def applied_to(self, lines: list[str]) -> list[str]:
+        if self.operator == "-=":
+            return [line for line in lines if line not in self.lines]
+        return [*lines, *self.lines] if self.operator == "+=" else self.lines
+
 
 def read_entries(file: Path, label: str) -> list[Entry]:
     return list(_parse(read_text(file, "The pipeline", max_megabytes=1), label))

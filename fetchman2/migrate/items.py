@@ -16,6 +16,11 @@ def is_page(item: Item) -> bool:
     return is_html and item.get("_type") not in ("File", "Image")
 
 
+def is_unmatched(item: Item) -> bool:
+    """Whether it is a page that no template has read yet."""
+    return is_page(item) and "_content" in item and "_matched" not in item
+
+
 def is_folder(item: Item) -> bool:
     return bool(item.get("_is_folder")) or item.get("_type") == "Folder"
 

@@ -53,6 +53,8 @@ class Migration:
         self.skipped = self.old_site.skipped
         # Paths that are linked, but are no items: how often each page links there.
         self.missing: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        # Paths that failed: each page that links there, if only in its menu.
+        self.broken: defaultdict[str, list[str]] = defaultdict(list)
         self.notes: list[Note] = []
         self.messages: list[str] = []
         self.problems: list[str] = []  # Each one makes the exit status 1.

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import tempfile
 from array import array
 from collections.abc import Callable, Iterable, Iterator
@@ -18,6 +19,10 @@ from fetchman2.secrets import showable
 log = logging.getLogger("fetchman2")
 PROGRESS_INTERVAL = 10.0  # Seconds between the lines of a long step.
 OFF = Option("python:False", "Which items to apply it to; python:True turns the step on")
+
+# funnelweb's manual tests paths with a leading slash, which they lack, and misspells their key.
+_EXPECTS_SLASH = re.compile(r"""path["'][^\])]*[\])]\s*(\.startswith\(\(?|==)\s*["']/""")
+_MISSPELT_PATH = re.compile(r"""item\[["']path["']]""")
 
 
 class Step:
@@ -82,9 +87,14 @@ class Step:
         scope = {"options": self.options, "name": self.name, "transmogrifier": self.migration}
         scope |= BUILT_INS
 
+        slash = "/" if _EXPECTS_SLASH.search(source) else ""
+        is_adapted = slash or _MISSPELT_PATH.search(source)
+
         def call(item: Item, **names: Any) -> Any:
+            path = slash + item["_path"]
+            seen = {"path": path} | item | {"_path": path} if is_adapted else item
             try:
-                return evaluate(scope | names | {"item": item})
+                return evaluate(scope | names | {"item": seen})
             except Exception as error:
                 cause = showable(f"failed on /{item['_path']} with {error!r}")
                 raise FetchmanError(f"{self.options.where(option)} {cause}") from None

@@ -2,17 +2,9 @@ import re
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from support.services import program, wait_until
+from support.services import QUIET_CHROMIUM, program, wait_until
 
 expect.set_options(timeout=60_000)
-QUIET_CHROMIUM = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 
 
 @pytest.fixture

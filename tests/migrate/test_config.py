@@ -116,6 +116,11 @@ def test_a_mistake_is_named_with_its_place_before_anything_is_fetched(site, text
     assert not site.hits
 
 
+def test_a_second_url_is_refused(site):
+    with pytest.raises(UsageError, match="crawler:url: give one URL"):
+        migrate(f"--crawler:url={site.url}a/", f"--crawler:url={site.url}b/")
+
+
 def test_references_that_multiply_are_refused():
     lines = [f"v{n} = ${{v:v{n + 1}}}${{v:v{n + 1}}}" for n in range(60)]
     text = "\n".join(["[crawler]", "url = ${v:v0}", "[v]", *lines, "v60 = x"])
@@ -192,7 +197,7 @@ def test_help_and_the_manual_list_every_option():
     for name in BUILT_IN:
         for option in blueprint_named(name).declared:
             assert f"`{option}`" in manual
-            assert name in ("template", "inserter") or f"--{name}:{option}" in listed
+            assert name in ("template", "inserter", "relinker") or f"--{name}:{option}" in listed
 
 
 STEP = """

@@ -1,5 +1,7 @@
 import signal
 import subprocess
+import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -222,3 +224,29 @@ def test_a_stopped_crawl_resumes(site, launch, how, status):
     fetchman2(*arguments)
     assert len(list(Path("o").glob("*.md"))) == 121
     assert len(site.hits_of("/0")) == 1
+
+
+def test_an_endless_calendar_is_left_behind(site):
+    site.pages["/"] = page("Home", links("/cal?month=1"))
+    site.default = lambda hit: (
+        page("Calendar", "No events." + links(f"/cal?month={int(hit.path[11:]) + 1}"))
+        if hit.path.startswith("/cal")
+        else Reply(status=404)
+    )
+    options = f"--crawler:url={site.url}", *RULES, "--crawler:max=300"
+    done = migrate(*options)
+    assert len(site.paths) < 250
+    assert list(done.skipped.values()) == ["it looks like a crawler trap"]
+    assert any("--crawler:not_a_trap" in message for message in done.messages)
+    assert len(migrate(*options, "--crawler:not_a_trap=*").moves) == 300
+
+
+def test_progress_is_logged_where_there_is_no_terminal(site):
+    seen = threading.Event()
+    site.pages |= {"/": page("Home", links("a")), "/a": lambda _: seen.wait(60) and page("A")}
+    often = "import fetchman2.cli.migrate as it; it.PROGRESS_INTERVAL = 0.05; it.migrate()"
+    command = [sys.executable, "-c", often, f"--crawler:url={site.url}", *RULES]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        assert any(line.startswith("crawler: 1 answers, ") for line in process.stderr)
+        seen.set()
+        assert "Finished" in process.stderr.read()

@@ -5,7 +5,7 @@ from urllib.parse import quote, urljoin
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.migrating import PNG, RULES, SAMPLES, hrefs, migrate, page, write_files, write_pipeline
+from support.migrating import PNG, RULES, SAMPLES, hrefs, migrate, page, write_files
 from support.site import Reply, links
 
 from fetchman2.migrate.items import HIDDEN
@@ -80,20 +80,6 @@ def test_the_first_group_that_matches_whole_wins_and_other_pages_stay_whole():
     assert (item["title"], item["_matched"]) == ("t1 t2", "template1 (2)")
     assert extracted(ARTICLE, "text=//nope", "--template2:text=//ul")["_matched"] == "template2"
     assert extracted(ARTICLE, "text=//nope") == crawled("a", ARTICLE)
-
-
-def test_templateauto_prints_rules_that_work_as_a_template(demo_url):
-    done = migrate(f"--crawler:url={demo_url}")
-    book = done.items["book/1"]
-    assert (book["title"], book["_matched"]) == ("A Short History of Bridges", "templateauto")
-    assert "This book explains" in book["text"]
-    assert "made-up shop" not in book["text"]
-    (rules,) = (it.partition("\n")[2] for it in done.messages if it.startswith("templateauto"))
-    again = migrate(f"--crawler:url={demo_url}", pipeline=write_pipeline(rules)).items["book/1"]
-    assert again["_matched"].startswith("template1")
-    assert again["title"] == book["title"]
-    assert "This book explains" in again["text"]
-    assert "made-up shop" not in again["text"]
 
 
 @pytest.mark.parametrize(
@@ -201,6 +187,13 @@ def test_a_page_with_children_becomes_a_folder_and_image_folders_are_hidden():
     assert hrefs(done.items["team/index"]["text"]) == ["ann", "../my-pics/a.png"]
 
 
+def test_numbered_folders_come_in_order():
+    paths = ["2021/10/a", "news/a", "2019/b", "2021/9/c", "2020/d"]
+    done = through("urltidy addfolders", [crawled(path) for path in paths])
+    folders = [item["_path"] for item in done if item.get("_is_folder")]
+    assert folders == ["", "2019", "news", "2020", "2021", "2021/9", "2021/10"]
+
+
 def test_sitemapper_follows_nested_lists_or_breadcrumbs():
     menu = """<ul><li><a href="/">Home</a><li><a href="1.html">Our Work</a>
         <ul><li><a href="2.html">Roads</a></ul>
@@ -280,7 +273,8 @@ CMS = {
     "wordpress": (
         "2024/05/hello/",
         """<body class="post-template-default single single-post"><main><article>
-        <h1 class="entry-title">Hello</h1>
+        <h1 class="entry-title">Hello</h1><img class="wp-post-image" alt="Featured">
+        <ul><li><img class="wp-post-image" alt="JUNK"></li></ul>
         <time class="entry-date published" datetime="2024-05-01T10:00:00+00:00">May</time>
         <div class="entry-content"><p>The words.</p><div class="sharedaddy">JUNK</div></div>
         <a href="/tag/x/" rel="tag">Tea</a></article><div id="comments">JUNK</div></main>""",
@@ -299,6 +293,14 @@ CMS = {
         "node/hello",
         {"subjects": ["Tea"]},
     ),
+    "dokuwiki": (
+        "doku.php?id=wiki:hello",
+        """<div class="site dokuwiki mode_show"><h1 class="logo">JUNK</h1><div class="page group">
+        <div id="dw__toc"><h3>JUNK</h3></div><h1>Hello</h1><p>The words.</p></div></div>""",
+        "doku.php?id=nothing",
+        "wiki/hello",
+        {},
+    ),
     "joomla": (
         "index.php/news/hello",
         """<div class="com-content-article item-page"><div class="page-header"><h1>Hello</h1></div>
@@ -316,10 +318,12 @@ def test_the_sample_pipelines_read_their_systems_markup(site, name):
     path, html, listing, new_path, fields = CMS[name]
     site.pages |= {"/": page("Home", links(f"/{listing}")), f"/{path}": Reply(html)}
     site.pages[f"/{listing}"] = page("Listing", links(f"/{path}"))
+    site.pages[f"/{listing}"] += '<div class="site dokuwiki notFound">' * (name == "dokuwiki")
     done = migrate(f"--crawler:url={site.url}", pipeline=SAMPLES / f"{name}.cfg")
     assert done.moves == {"": "index", path: new_path}
     item = done.items[new_path]
     assert item.items() >= (fields | {"title": "Hello"}).items()
     assert "<p>The words.</p>" in item["text"]
     assert "JUNK" not in item["text"]
+    assert ("Featured" in item["text"]) == ("Featured" in html)
     assert Path("var/migration-report.html").exists()

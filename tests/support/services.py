@@ -10,6 +10,14 @@ import time
 from pathlib import Path
 
 SERVICES = Path(__file__).parents[2] / ".services"
+QUIET_CHROMIUM = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
 
 
 def program(name):

@@ -6,6 +6,7 @@ from fetchman2.migrate.config import Option
 from fetchman2.migrate.items import ancestors
 from fetchman2.migrate.plone.client import Rejected
 from fetchman2.migrate.plone.steps import PloneStep
+from fetchman2.migrate.plone.trash import finish_discarding
 
 
 class Prune(PloneStep):
@@ -39,14 +40,14 @@ class Prune(PloneStep):
             if path in target.objects:  # Or else it went with its folder.
                 with self.reporting(path):
                     self._remove(path)
-        target.finish_discarding()
+        finish_discarding(target)
 
     def _is_gone(self, path: str) -> bool:
         old_site, entry = self.migration.old_site, self.target.entry(path)
         if entry is None or entry.is_pinned:
             return self.foreign and old_site.is_whole
         if entry.is_folder:  # It goes once all that is in it does.
-            return old_site.is_whole
+            return entry.wish is not None or old_site.is_whole
         trace = self.layout.traces.get(entry.uid)
         if trace is None or entry.uid in self._claimed:
             return False  # It has an item, and the upload has said why it is not in its place.

@@ -17,6 +17,7 @@ from fetchman2.migrate.items import (
 )
 from fetchman2.migrate.links import FOLDER, crawled_root, old_addresses
 from fetchman2.migrate.oldsite import has_changed, version_of
+from fetchman2.migrate.plone import trash
 from fetchman2.migrate.plone.client import Client, Rejected
 from fetchman2.migrate.plone.content import Content
 from fetchman2.migrate.plone.edits import digest_of
@@ -101,7 +102,7 @@ class PloneStep(Step):
             self.target.ledger.put(path, entry)
 
     def discard(self, path: str, why: str = "") -> None:
-        place = self.target.discard(path)
+        place = trash.discard(self.target, path)
         self.did(("deleted" if place is None else "moved to the trash") + why, path)
         if place is not None:
             self.note(path, f"moved to /{place}{why}")
@@ -128,7 +129,8 @@ class Update(PloneStep):
             if self.skip_unmodified and not has_changed(entry.version, version):
                 self.note(path, "kept as it was edited, with the links that it had")
                 return self.did("kept as edited", path)
-            self.note(path, f"replaced; what was there is in /{self.target.keep_copy(path)}")
+            copy = trash.keep_copy(self.target, path)
+            self.note(path, f"replaced; what was there is in /{copy}")
             self.did("copied to the trash first", path)
         body.pop("id", None)  # It would rename the object.
         self.target.update(path, body, entry)

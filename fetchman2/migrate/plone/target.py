@@ -1,7 +1,6 @@
 """A folder in a Plone site: what is in it, which of that is ours, and safe ways to change it."""
 
 from base64 import b64decode
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from fetchman2.errors import FetchmanError
-from fetchman2.migrate.items import ancestors, join, split
+from fetchman2.migrate.items import join, split
 from fetchman2.migrate.links import FOLDER
 from fetchman2.migrate.oldsite import OldSite, Trace, with_slashes
 from fetchman2.migrate.plone import edits
@@ -113,6 +112,11 @@ class Target:
 
     def has_type(self, kind: str) -> bool:
         return self.client.send("GET", f"{self.client.url}/@types/{quote(kind)}").status_code != 404
+
+    def addable_types(self) -> set[str]:
+        """In the target itself. A folder in it may take others."""
+        listed = self.client.call("GET", f"{self.client.url}/@types")
+        return {kind["id"] for kind in listed if kind["addable"]}
 
     def entry_of(self, uid: str) -> Entry:
         return self.ledger.entries[self.places[uid]]
@@ -227,25 +231,25 @@ class Target:
         if (above := self.entry(split(path)[0])) and above.default_page == uid:
             above.default_page = ""
             self.ledger.put(split(path)[0], above)
-        self._set_moving(path, True)
+        self.set_moving(path, True)
         if folder != split(path)[0]:
-            path = self._paste("@move", path, folder)
+            path = self.paste("@move", path, folder)
         if path != new:
             self.write("PATCH", path, json={"id": name}, once=True)
             self._moved(path, new)
-        self._set_moving(new, False)
+        self.set_moving(new, False)
 
     def move_aside(self, path: str) -> str:
         names = (f"{path}-old" + f"-{number}" * bool(number) for number in count())
         self.move(path, aside := next(name for name in names if name not in self.objects))
         return aside
 
-    def _set_moving(self, path: str, is_moving: bool) -> None:
+    def set_moving(self, path: str, is_moving: bool) -> None:
         if entry := self.entry(path):
             entry.is_moving = is_moving
             self.ledger.put(path, entry)
 
-    def _paste(self, service: str, path: str, folder: str) -> str:
+    def paste(self, service: str, path: str, folder: str) -> str:
         """Returns the new path, whose name is Plone's choice."""
         # By UID, since a repeat by path might find another object of that name further up.
         pasted = self.write("POST", folder, f"/{service}", {"source": self.objects[path].uid})
@@ -267,56 +271,6 @@ class Target:
             if self.dry_run:
                 self._unmoved.setdefault(remote.uid, old)
         self.ledger.rename({old: to for old, to in moves.items() if old in self.ledger.entries})
-
-    def keep_copy(self, path: str) -> str:
-        """Put a private copy, without the children, in the trash. Returns its path."""
-        copy = self._paste("@copy", path, self._opened_trash())
-        if not self.dry_run and self.inside(path) != [path]:
-            for child in list(self.client.search(self.url(copy), **{"path.depth": 1})):
-                if child["@id"].startswith(f"{self.url(copy)}/"):
-                    self.client.call("DELETE", child["@id"], once=True)
-        return copy
-
-    def discard(self, path: str) -> str | None:
-        """Returns its place in the trash, or None if it was deleted."""
-        inside = self.inside(path)
-        is_theirs = (self.is_edited(it) or self.ledger.entries[it].is_pinned for it in inside)
-        if self.deletes and not any(is_theirs):
-            self.write("DELETE", path, once=True)
-            self.forget(inside)
-            return None
-        for each in inside:
-            if entry := self.entry(each):
-                entry.transitions = []
-                self.ledger.put(each, entry)
-            if self.objects[each].has_workflow:  # Or it is public even in a private folder.
-                with suppress(Rejected):  # It was not published.
-                    self.write("POST", each, "/@workflow/retract")
-        self._set_moving(path, True)
-        place = self._paste("@move", path, self._opened_trash())
-        self._let_go(self.inside(place))
-        return place
-
-    def finish_discarding(self) -> None:
-        """For what a killed run has put in the trash."""
-        trashed = [path for path in self.own() if self.trash in ancestors(path)]
-        pinned = {path for path in trashed if self.ledger.entries[path].is_pinned}
-        self._let_go([path for path in trashed if pinned.isdisjoint([path, *ancestors(path)])])
-
-    def _let_go(self, trashed: list[str]) -> None:
-        """Its old URLs have followed it, and would lead visitors to a login form."""
-        for path in trashed:
-            if not self.dry_run and (aliases := self.aliases(path)):
-                self.remove_aliases(path, aliases)
-        self.forget(trashed)
-
-    def _opened_trash(self) -> str:
-        if self.trash not in self.objects:
-            kind = "Document" if self.is_volto else "Folder"
-            body = {"@type": kind, "title": "Trash", "exclude_from_nav": True}
-            entry = Entry(self.source, wish=self.trash, is_folder=True)
-            self.create(self.trash, body, entry, is_folder=True)
-        return self.trash
 
     def aliases(self, path: str) -> list[str]:
         listed = self.client.call("GET", f"{self.url(path)}/@aliases", b_size=10_000)

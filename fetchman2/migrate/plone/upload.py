@@ -72,11 +72,16 @@ class Upload(PloneStep):
 
     def _check_types(self) -> None:
         """Before anything is written, since Plone would refuse the items one by one."""
-        kinds = {self.content.type_of(item) for path, item in self.chosen() if path}
-        if unknown := sorted(kind for kind in kinds if not self.target.has_type(kind)):
+        target = self.target
+        new = {path: self.content.type_of(item) for path, item in self.chosen() if path}
+        at_top = {
+            kind for path, kind in new.items() if "/" not in path and path not in target.objects
+        }
+        lacking = {kind for kind in set(new.values()) if not target.has_type(kind)}
+        if lacking := lacking | (at_top and at_top - target.addable_types()):
             raise UsageError(
-                f"{self.name}: {self.target.client.url} has no type {' or '.join(unknown)}, so "
-                "nothing was uploaded. Install the add-on that has it, or keep Plone's own types: "
+                f"{self.name}: {target.client.url} takes no type {' or '.join(sorted(lacking))}, "
+                "so nothing was uploaded. Install or allow it there, or keep Plone's own types: "
                 "--changetype:value= turns that step off."
             )
 

@@ -139,7 +139,12 @@ class TitleGuess(Step):
             "next\nprevious\nprev\nback\nmore\nread more\nhere\nclick here\nclose\ndownload\n...",
             "Link texts that are no titles, one a line",
         ),
+        "ignore_re": Option("", "Regexes of further such texts, one a line"),
     }
+
+    def prepare(self) -> bool:
+        self.patterns = self.options.patterns("ignore_re")
+        return True
 
     def run(self, items: Iterator[Item]) -> Iterator[Item]:
         spool, sitemap = _spooled(items)
@@ -151,7 +156,10 @@ class TitleGuess(Step):
                 text = " ".join((element.get("alt") or markup.text_of(element)).split())
                 names_a_part = "#" in element.get("href", "")
                 is_address = text in (element.get("src"), element.get("href"))
-                if text and text.casefold() not in ignored and not (names_a_part or is_address):
+                is_ignored = text.casefold() in ignored or any(
+                    p.search(text) for p in self.patterns
+                )
+                if text and not (is_ignored or names_a_part or is_address):
                     users[text] += text not in texts[path]
                     texts[path][text] += 1
         for item in spool:

@@ -20,7 +20,7 @@ _PAGE = """<!DOCTYPE html>
 <meta http-equiv="Content-Security-Policy"
   content="default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{script_hash}'">
 <style>{style}</style>
-<header><h1>Migration of {site_link}</h1><p>{date}</p><p>{counts}</p></header>
+<body><header><h1>Migration of {site_link}</h1><p>{date}</p><p>{counts}</p></header>
 <search><input type="search" aria-label="Filter" placeholder="Filter by path, title or rule">
 <output></output></search>
 {sections}
@@ -79,10 +79,13 @@ class Report(Step):
 
     def _page(self) -> str:
         migration, total = self.migration, self._kinds.total()
+        self._missing = {path: Counter(pages) for path, pages in migration.broken.items()}
+        for path, sources in migration.missing.items():
+            self._missing[path] = sources | self._missing.get(path, Counter())
         problems = f"Problems: {len(migration.problems):,}."
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in self._kinds.most_common())
         counts = f'<strong class="{"bad" * bool(migration.problems)}">{problems}</strong> '
-        counts += escape(f"{total:,} items: {kinds}. Broken links: {len(migration.missing):,}.")
+        counts += escape(f"{total:,} items: {kinds}. Broken links: {len(self._missing):,}.")
         script = Path(__file__).with_suffix(".js").read_text("utf-8")
         return _PAGE.format(
             site=escape(self._site),
@@ -104,7 +107,7 @@ class Report(Step):
         rules = [(name, f"{count:,}", rule) for (name, rule), count in self._rules.most_common()]
         yield _section("Templates", ["Template", "Pages", "Rules"], rules)
         yield _section("Unmatched pages", ["Old path", "Title"], self._unmatched)
-        missing = sorted(migration.missing.items(), key=lambda pair: -len(pair[1]))
+        missing = sorted(self._missing.items(), key=lambda pair: -len(pair[1]))
         broken = [self._broken(path, sources) for path, sources in missing]
         yield _section("Broken links", ["Target", "Why", "Links", "Linked from"], broken)
         skipped = [(self._old(path), why) for path, why in migration.skipped.items()]

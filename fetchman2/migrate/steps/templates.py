@@ -1,7 +1,7 @@
 """Taking a page's fields out of its template: by the user's rules, or by learned ones."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from html import escape
 from typing import Any, NamedTuple
 
@@ -9,12 +9,11 @@ from cssselect import SelectorError
 from lxml import etree
 from parsel.csstranslator import css2xpath
 
-from fetchman2.catalog import load
 from fetchman2.errors import FetchmanError
 from fetchman2.migrate import markup
-from fetchman2.migrate.items import Item, is_page
+from fetchman2.migrate.items import Item, is_unmatched
 from fetchman2.migrate.markup import Element
-from fetchman2.migrate.step import Spool, Step
+from fetchman2.migrate.step import Step
 
 FORMATS = ("text", "html", "optional", "optionalhtml", "optionaltext", "list", "delete", "tal")
 _NAMESPACES = {"re": "http://exslt.org/regular-expressions"}
@@ -28,10 +27,6 @@ class Rule(NamedTuple):
     format: str  # html, text, list, delete or tal.
     required: bool
     find: Callable[..., Any]
-
-
-def _is_unmatched(item: Item) -> bool:
-    return is_page(item) and "_content" in item and "_matched" not in item
 
 
 class Template(Step):
@@ -72,7 +67,7 @@ class Template(Step):
         return Rule(option, field, word if word in ("list", "delete") else kind, required, find)
 
     def change(self, item: Item) -> None:
-        if not _is_unmatched(item):
+        if not is_unmatched(item):
             return
         root = markup.parse(item["_content"], whole=True)
         for number, rules in self.groups:
@@ -141,42 +136,3 @@ def _serialised(node: Any, format: str, as_html: bool) -> str:
 
 def _plain(node: Any) -> str:
     return " ".join((node if isinstance(node, str) else node.text or "").split())
-
-
-class TemplateAuto(Step):
-    """Learns templates from the pages that no rule matched, and prints them as rules."""
-
-    def run(self, items: Iterator[Item]) -> Iterator[Item]:
-        wanted: list[bool] = []
-        spool = Spool(items, lambda it: wanted.append(_is_unmatched(it) and self.applies(it)))
-        if not any(wanted):
-            yield from spool
-            return
-        content = load("fetchman2.content")
-        pages = (spool[number]["_content"] for number, is_wanted in enumerate(wanted) if is_wanted)
-        templates = content.learn_templates(pages)
-        self._print(list(templates))
-        for item, is_wanted in zip(spool, wanted, strict=True):
-            if is_wanted and (found := templates.extract(item["_content"])) is not None:
-                tree = markup.parse(found.html)
-                heading = next(tree.iter("h1", "h2", "h3"), None)
-                if found.title:
-                    item["title"] = found.title
-                    if heading is not None and markup.text_of(heading).strip("¶# ") == found.title:
-                        markup.leave_anchors(heading)
-                        heading.drop_tree()
-                item |= {"text": markup.inner_html(tree), "_matched": self.name}
-                self.debug(item, "matches a learned template")
-            yield item
-
-    def _print(self, templates: list[Any]) -> None:
-        lines = []
-        for number, template in enumerate(templates, 1):
-            content = template.content
-            content = f"({content})[{template.match}]" if template.match else content
-            lines += [f"# {template.pages:,} pages", f"{number}-text = html {content}"]
-            lines += [f"{number}-title = optionaltext {template.title}"] * bool(template.title)
-            lines += [f"{number}-_drop{n} = delete {rule}" for n, rule in enumerate(template.drop)]
-        self.say(
-            "\n".join(["found these rules:", "[template1]", *lines]) if lines else "none found."
-        )

@@ -11,6 +11,7 @@ from anyascii import anyascii
 from fetchman2.migrate.config import Option
 from fetchman2.migrate.items import Item, Names, is_file, is_index, join, stem
 from fetchman2.migrate.step import Spool, Step
+from fetchman2.migrate.steps.addfolders import AddFolders
 
 MAX_ID = 100
 # Plone refuses these, or takes them and then cannot show the item or its folder.
@@ -19,6 +20,7 @@ acl_users aliases blocks contributors created creators description edit effectiv
 icon id items iterkeys keys language layout login logout manage modified propdict propertysheets
 rights search sharing sitemap subject text this title values view
 """
+_SCRIPTS = (".php", ".asp", ".aspx", ".ashx", ".jsp", ".cgi", ".cfm")  # They serve any type.
 Raw = tuple[str, ...]  # A path's segments, before they are tidied.
 
 
@@ -57,6 +59,9 @@ class UrlTidy(Step):
     def run(self, items: Iterator[Item]) -> Iterator[Item]:
         wishes: list[Wish] = []
         spool = Spool(items, lambda item: wishes.append(self._wish(item)))
+        is_own = self.options["link_expr"] not in ("", self.declared["link_expr"].default)
+        if is_own and not any(wish.change[1] for wish in wishes):
+            self.say("link_expr changed no path. It sees paths such as news/a.html.")
         paths = _unique_paths(wishes, Names(set(self.options["invalid_ids"].split())))
         sitemap = self.migration.new_sitemap()
         for item, path in zip(spool, paths, strict=True):
@@ -71,7 +76,7 @@ class UrlTidy(Step):
             yield item
 
     def _wish(self, item: Item) -> Wish:
-        address, _, query = str(self.link_expr(item)).partition("?")
+        address, _, query = str(self.link_expr(item)).lstrip("/").partition("?")
         *folders, name = map(unquote, address.split("/"))
         extension = None
         if is_file(item):
@@ -84,15 +89,27 @@ class UrlTidy(Step):
         return Wish(raw, name, extension, (is_untidy, address != item["_path"]))
 
 
+class Relinker(UrlTidy):
+    """urltidy, followed by addfolders where the pipeline has none, as funnelweb's first had not."""
+
+    def run(self, items: Iterator[Item]) -> Iterator[Item]:
+        migration, tidied = self.migration, super().run(items)
+        if any(isinstance(step, AddFolders) for step in migration.steps.values()):
+            return tidied
+        return iter(AddFolders(migration, self.name, migration["addfolders"], tidied))
+
+
 def _folder_titles(path: str) -> list[str]:
     return [stem(name) for name in path.partition("?")[0].split("/")[:-1] if name]
 
 
 def _split_extension(name: str, mimetype: str) -> tuple[str, str]:
-    if match := re.fullmatch(r"(.+?)((?:\.tar)?\.[A-Za-z0-9]{1,8})", name):
-        return match[1], match[2].lower()
     is_known = mimetype != "application/octet-stream"
-    return name, (is_known and mimetypes.guess_extension(mimetype)) or ""
+    by_type = (is_known and mimetypes.guess_extension(mimetype)) or ""
+    if match := re.fullmatch(r"(.+?)((?:\.tar)?\.[A-Za-z0-9]{1,8})", name):
+        extension = match[2].lower()
+        return match[1], (extension in _SCRIPTS and by_type) or extension
+    return name, by_type
 
 
 def _unique_paths(wishes: list[Wish], names: Names) -> list[str]:
