@@ -268,7 +268,8 @@ def test_a_new_type_keeps_the_edited_object_and_an_unknown_one_is_refused(plone,
 
 @plone_test
 def test_a_ledger_without_old_paths_keeps_working(plone, folder, site, upload):
-    upload(menu=["about2", "unlinked", "gone2", "dir/gone"])
+    no_alias = "--plonealias:condition=python:item['_path'] != 'about2'"
+    upload(no_alias, menu=["about2", "unlinked", "gone2", "dir/gone"])
     (file,) = Path(".fetchman2").glob("*.ledger")
     first = re.compile("source|uid|title|sent|hidden|transitions|aliases|order|default_page")
     with closing(sqlite3.connect(file)) as db, db:

@@ -27,6 +27,12 @@ class Layout:
     def __init__(self, target: Target, old_site: OldSite, wishes: list[Wish]) -> None:
         self._target, self._old_site = target, old_site
         self.traces = target.traces(old_site)  # By UID.
+        pages = {wish.path: wish.source.paths[:1] for wish in wishes if wish.source.paths}
+        for uid, trace in self.traces.items():
+            place = target.places[uid]
+            # The page that asks for its place is a better guess than any made from its name.
+            if trace.is_guess and (paths := pages.get(place) or pages.get(join(place, "index"))):
+                self.traces[uid] = trace._replace(paths=paths)
         self.own, self.merged = old_site.match(self.traces, {it.path: it.source for it in wishes})
         self.paths = {"": ""}
         self.wrapped: set[str] = set()  # Pages that stay in their folder, though it is not needed.
