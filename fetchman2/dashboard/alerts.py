@@ -14,7 +14,9 @@ from fetchman2.spider.sampler import NO_ITEM
 FEWEST_EMPTY_PAGES, TIMES_THE_USUAL = 50, 20
 
 
-def alerts(fleet: Fleet, health: dict[str, Any], history: list[dict[str, Any]]) -> list[str]:
+def alerts(
+    fleet: Fleet, hosts: list[dict[str, Any]], health: dict[str, Any], history: list[dict[str, Any]]
+) -> list[str]:
     result = result_of(fleet.scheduler)
     fallen = [
         f"Fill rate fell: {describe(row, health['selectors'])}"
@@ -25,7 +27,17 @@ def alerts(fleet: Fleet, health: dict[str, Any], history: list[dict[str, Any]]) 
     if dried_up and (url := result.examples.get(NO_ITEM)):
         dried_up += f"\n  such as on {url}"
     breaches = [f"Health gate: {text}" for text in health["breaches"]]
-    return list(filter(None, [dried_up, *breaches, *fallen, *result.problems]))
+    sick = [_ailment(host, is_over=result.finished) for host in hosts]
+    return list(filter(None, [*sick, dried_up, *breaches, *fallen, *result.problems]))
+
+
+def _ailment(host: dict[str, Any], *, is_over: bool) -> str:
+    name, why = host["host"], host["why"]
+    if host["given_up"]:
+        return f"{name} has been given up ({why}). Once it works again, press Retry under Failures."
+    if host["sick"] and not is_over:
+        return f"{name} is sick ({why}). Its pages wait until it is well, and spend no retries."
+    return ""
 
 
 def _dried_up(result: Result, before: dict[str, int], history: list[dict[str, Any]]) -> str:

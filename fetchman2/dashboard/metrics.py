@@ -22,6 +22,7 @@ METRICS = {
     "state_readable": "0 if the spider's stored state cannot be read",
     "run_start_time_seconds": "When the run began",
     "host_delay_seconds": "The delay of each of the slowest hosts",
+    "host_sick": "1 for each of those hosts that is sick or has been given up",
     "field_fill_ratio": "The share of items in which a field is filled",
     "stat": "Any other of the run's stats, your own included",
 }
@@ -63,6 +64,7 @@ def _samples(status: dict[str, Any]) -> Iterator[_Sample]:
         yield "run_status", {"status": name}, int(name == status["status"])
     for host in status["hosts"]:
         yield "host_delay_seconds", {"host": host["host"]}, host["delay"]
+        yield "host_sick", {"host": host["host"]}, int(host["sick"] or host["given_up"])
     stats.pop("failed", None)
     for key, count in stats.items():
         if key.startswith("failed/"):

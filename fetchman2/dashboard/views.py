@@ -65,7 +65,8 @@ def spiders(roster: Roster) -> dict[str, Any]:
     def brief(fleet: Fleet) -> dict[str, Any]:
         status = fleet.status(hosts=0)
         if (key := (fleet.spider_id, status["run_id"], status["status"])) not in roster.has_alerts:
-            roster.has_alerts[key] = bool(alerts(fleet, _health(fleet), fleet.history()))
+            found = alerts(fleet, fleet.status()["hosts"], _health(fleet), fleet.history())
+            roster.has_alerts[key] = bool(found)
         shown = {name: status[name] for name in ("spider_id", "status", "workers")}
         pages = status["stats"].get("done", 0)
         return shown | {"pages": pages, "has_alerts": roster.has_alerts.get(key, False)}
@@ -86,7 +87,7 @@ def measures(fleet: Fleet) -> dict[str, Any]:
 
 def spider(fleet: Fleet) -> dict[str, Any]:
     status, health, history = fleet.status(), _health(fleet), fleet.history()
-    found = list(map(readable, alerts(fleet, health, history)))
+    found = list(map(readable, alerts(fleet, status["hosts"], health, history)))
     for row in (*health["fields"], *health["selectors"]):
         row["samples"] = list(map(readable, row["samples"]))
     return status | {

@@ -224,6 +224,40 @@ def test_items_that_dry_up_in_mid_run_show_at_the_top(site, launch, dashboard, p
     expect(page.locator("#alerts")).to_be_hidden()
 
 
+def test_a_sick_host_is_shown_with_its_cause_until_it_is_well(site, launch, dashboard, page):
+    def answer(hit):
+        if is_down:
+            return Reply("", 503)
+        more = links(*(f"/{len(site.hits)}-{n}" for n in range(2)))
+        return Reply(f"<h1>0</h1>{more}", delay=0.2)
+
+    is_down, site.default, site.pages["/robots.txt"] = False, answer, ""
+    launch(*run_command(site.url))
+    page.set_viewport_size(PHONE)
+    page.goto(address := dashboard())
+    expect(page.tile("Pages")).to_have_text(re.compile(r"\d\d"))
+    is_down = True
+    alert = page.locator("#alerts p")
+    expect(alert).to_contain_text(re.compile(r"127.0.0.1 is sick \(.*503"))
+    expect(alert).to_be_in_viewport(ratio=1)
+    expect(page.locator("#hosts .pill")).to_have_text("sick")
+    metrics = page.request.get(address.partition("#")[0] + "metrics").text()
+    assert 'fetchman2_host_sick{spider="tree",host="127.0.0.1"} 1' in metrics
+    is_down = False
+    expect(page.locator("#name")).to_have_text("treerunning")
+    expect(page.locator("#hosts .pill")).to_have_count(0)
+
+
+def test_a_host_that_was_given_up_is_named(site, dashboard, page):
+    def answer(_hit):
+        return "<h1>0</h1>" + links(*range(60)) if len(site.hits) < 15 else Reply("", 503)
+
+    site.default, site.pages["/robots.txt"] = answer, ""
+    fetchman2(*run_command(site.url), "-s", "max_defer=1", expect=1)
+    page.goto(dashboard())
+    expect(page.locator("#alerts")).to_contain_text(re.compile(r"has been given up \(.*503"))
+
+
 def test_a_failure_stays_put_while_more_arrive_and_all_can_be_found(site, launch, dashboard, page):
     def fail(first, last):
         paths = (quote(f"/書籍/{n}") for n in range(first, last))

@@ -59,7 +59,7 @@ export function tiles({ stats, waiting, delayed, leased, unexported, seeded }) {
 export const hosts = (rows) =>
   rows.length
     ? table(["Host", "Active#", "Delay#", "Why"], rows.map((row) => [
-      row.host,
+      [row.host, (row.sick || row.given_up) && el("span.pill.bad", {}, row.given_up ? "given up" : "sick")],
       count(row.active),
       row.delay ? duration(row.delay) : "none",
       [row.why, row.next_in > row.delay + 1 && el("small.faint", {}, ` next in ${duration(Math.round(row.next_in))}`)],
