@@ -1,12 +1,13 @@
 """What is wrong with a run, in sentences for the top of its page."""
 
+from itertools import islice
 from typing import Any
 
-from fetchman2.fleet.control import Fleet
+from fetchman2.fleet.control import MAX_HOSTS_READ, Fleet
 from fetchman2.health.monitor import NOTABLE_FALL
 from fetchman2.health.report import describe
 from fetchman2.result import Result, counted
-from fetchman2.scheduler.contract import previous_stats
+from fetchman2.scheduler.contract import NOTES, previous_stats
 from fetchman2.spider.runs import result_of
 from fetchman2.spider.sampler import NO_ITEM
 
@@ -27,17 +28,15 @@ def alerts(
     if dried_up and (url := result.examples.get(NO_ITEM)):
         dried_up += f"\n  such as on {url}"
     breaches = [f"Health gate: {text}" for text in health["breaches"]]
-    sick = [_ailment(host, is_over=result.finished) for host in hosts]
-    return list(filter(None, [*sick, dried_up, *breaches, *fallen, *result.problems]))
-
-
-def _ailment(host: dict[str, Any], *, is_over: bool) -> str:
-    name, why = host["host"], host["why"]
-    if host["given_up"]:
-        return f"{name} has been given up ({why}). Once it works again, press Retry under Failures."
-    if host["sick"] and not is_over:
-        return f"{name} is sick ({why}). Its pages wait until it is well, and spend no retries."
-    return ""
+    sick = [
+        f"{host['host']} is sick ({host['why']}). Its pages wait, and spend no retries."
+        for host in hosts
+        if host["sick"] and not (host["given_up"] or result.finished)
+    ]
+    # A host's own record says so only for a while, but its pages stay missing.
+    notes = islice(fleet.scheduler.scan(NOTES), MAX_HOSTS_READ)
+    given_up = sorted(text.decode() for key, text in notes if key.startswith("down/"))
+    return list(filter(None, [*sick, dried_up, *breaches, *fallen, *result.problems, *given_up]))
 
 
 def _dried_up(result: Result, before: dict[str, int], history: list[dict[str, Any]]) -> str:

@@ -255,7 +255,7 @@ def test_a_host_that_was_given_up_is_named(site, dashboard, page):
     site.default, site.pages["/robots.txt"] = answer, ""
     fetchman2(*run_command(site.url), "-s", "max_defer=1", expect=1)
     page.goto(dashboard())
-    expect(page.locator("#alerts")).to_contain_text(re.compile(r"has been given up \(.*503"))
+    expect(page.locator("#alerts")).to_contain_text(re.compile(r"127.0.0.1 was given up: .*503"))
 
 
 def test_a_failure_stays_put_while_more_arrive_and_all_can_be_found(site, launch, dashboard, page):
