@@ -162,8 +162,10 @@ class CurlDownloader(OnePerCrawl):
     def _download(self, request: Outgoing) -> Response:
         if (way := self._oddities.way_for(request)) is Way.LENIENT:
             return self.download_leniently(request)
+        began, place = time.monotonic(), self.names.place_of(request)
         transfer = self._idle.pop() if self._idle else _Transfer(self._allowance)
-        multi = self._start(transfer, request, way)
+        transfer.prepare(request, place, way, began)
+        multi = self._start(transfer)
         try:
             if failure := transfer.curl.waiter.get():
                 self._oddities.note(request, way, failure, transfer.head, transfer.may_have_arrived)
@@ -189,10 +191,12 @@ class CurlDownloader(OnePerCrawl):
     @contextmanager
     def _connected(self, request: Outgoing, *options: tuple[int, int]) -> Iterator[Any]:
         """A handle with a connection of its own, on which no request has been made."""
+        began, place = time.monotonic(), self.names.place_of(request)
         transfer = _Transfer(self._allowance)
         for option, value in (pycurl.CONNECT_ONLY, 1), (pycurl.HTTPPROXYTUNNEL, 1), *options:
             transfer.curl.setopt(option, value)
-        multi = self._start(transfer, request, Way.LENIENT)
+        transfer.prepare(request, place, Way.LENIENT, began)
+        multi = self._start(transfer)
         try:
             if failure := transfer.curl.waiter.get():
                 transfer.outcome(failure)
@@ -201,9 +205,7 @@ class CurlDownloader(OnePerCrawl):
             multi.remove(transfer.curl)
             transfer.curl.close()
 
-    def _start(self, transfer: _Transfer, request: Outgoing, way: Way) -> Multi:
-        began = time.monotonic()
-        transfer.prepare(request, self.names.place_of(request), way, began)
+    def _start(self, transfer: _Transfer) -> Multi:
         if self._multi is None:
             self._multi = Multi(CONNECTIONS_PER_HOST * (self._concurrency + WARM_SLOTS))
         self._multi.add(transfer.curl)
