@@ -65,9 +65,11 @@ class Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length") or 0))
         step = "".join(re.findall(r"step=([\d-]+)", self.path))
         told = [self.headers[name] for name in ("Referer", "Origin", "Cookie", "Content-Type")]
-        if step:
-            self.server.seen[step] = self.command, self.tunnel + self.path, body, *told
         status, headers, page = self.server.answers.get(step, (404, [], ""))
+        if step in self.server.seen:  # The crawler checks on a host's health, beside the walk.
+            headers = [header for header in headers if header[0] != "Set-Cookie"]
+        elif step:
+            self.server.seen[step] = self.command, self.tunnel + self.path, body, *told
         self.send_response(status)
         for name, value in [*headers, ("Content-Length", len(page.encode()))]:
             self.send_header(name, str(value).encode().decode("latin-1"))

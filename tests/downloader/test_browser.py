@@ -142,7 +142,8 @@ def test_an_error_page_is_rendered_only_for_code_that_gets_it(site):
     starts = [Request(f"{site.url}{status}", render=True) for status in (201, 403, 404)]
     result = crawl(Statuses(start_requests=starts), concurrency=1)
     assert result.collected == [{status: "filled"} for status in (201, 404, 410)]
-    assert (result["failed/http_403"], len(site.hits_of("/api"))) == (1, 3)
+    rendered = {hit.headers["Referer"].removeprefix(site.url) for hit in site.hits_of("/api")}
+    assert (result["failed/http_403"], rendered) == (1, {"201", "404", "410"})
 
 
 def test_actions_keep_to_robots_txt_and_the_scope(site, make_site):
