@@ -24,6 +24,7 @@ class Record(msgspec.Struct, omit_defaults=True):
     origin: str | None = None  # Its path on the old site.
     title: str = ""
     is_link: bool = False
+    former: list[str] = []  # Its earlier paths there.
     written: list[str] = []  # Digests of what we wrote: two while the file is being replaced.
     version: list[str] = []  # Of the old page, when it was last written.
 
@@ -76,7 +77,9 @@ class OutputFolder:
             if old is not None and not has_changed(old.version, new.version):
                 self.counts["kept as edited"] += 1
                 self._note(name, "kept as it was edited, with the links that it had")
-                return self._enter(msgspec.structs.replace(old, origin=new.origin))
+                return self._enter(
+                    msgspec.structs.replace(old, origin=new.origin, former=new.former)
+                )
             self._keep_copy(name, "replaced")
         self.counts["written"] += 1
         if not self._dry_run:

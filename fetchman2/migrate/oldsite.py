@@ -5,8 +5,9 @@ the crawler asks for each, and only the answer decides.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -27,6 +28,9 @@ class Trace(NamedTuple):
     title: str = ""
     is_link: bool = False
     is_guess: bool = False  # Its record names no old path, so these come from its new one.
+    former: Sequence[
+        str
+    ] = ()  # Its earlier old paths. Nothing may link to them, so they are asked.
 
 
 class Source(NamedTuple):
@@ -69,6 +73,14 @@ class OldSite:
         folder, name = split(path)
         names = [folder, path] if name == "index" else [path]
         return with_slashes([self.path_at(name) for name in names])
+
+    def former_paths(self, item: Item, before: Sequence[str] = ()) -> list[str]:
+        """Of the paths that redirect to the item, those that an output once had as a page."""
+        return sorted({*before, *self._once_held.intersection(item.get("_aliases", ()))})
+
+    @cached_property
+    def _once_held(self) -> set[str]:
+        return {path for it in self.remembered for path in (*it.paths, *it.former)}
 
     def is_gone(self, trace: Trace) -> bool:
         if self.removes_left_out and not self.left_out.isdisjoint(trace.paths):

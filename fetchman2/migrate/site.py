@@ -164,8 +164,9 @@ class AskingAgain(Hook):
         if not pages:  # A site that has lost its start page is down, whatever its status says.
             return
         missed = (it.paths for it in self._remembered if pages.isdisjoint(it.paths))
-        for path in dict.fromkeys(path for paths in missed for path in paths):
-            if path not in site.answers and not crawler.ignores(path):
+        former = (it.former for it in self._remembered)
+        for path in dict.fromkeys(path for paths in (*missed, *former) for path in paths):
+            if path not in site.answers and path not in pages and not crawler.ignores(path):
                 yield site.ask_again(path)
 
 

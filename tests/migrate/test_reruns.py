@@ -122,6 +122,15 @@ def test_an_edited_file_stays_or_is_copied_to_the_trash(site, old):
     assert sorted(files()) == sorted([*edited, "changed.md", "parent/child.md"])
 
 
+def test_a_moved_page_keeps_its_aliases_when_nothing_links_to_them(site, old):
+    old(OUT, menu="a")
+    site.pages["/a.html"] = redirect("/b.html", 301)
+    old(OUT, menu="b")
+    old(OUT, "--redirectmap:output=map.conf")
+    assert read_markdown("out/b.md")[0]["aliases"] == ["/b.html", "/a.html"]
+    assert Path("map.conf").read_text().count('"/b/"') == 2
+
+
 def test_one_new_page_rewrites_no_other(old):
     names = [f"p{number}" for number in range(20)]
     old(OUT, menu=names)

@@ -24,6 +24,7 @@ class Entry(msgspec.Struct):
     arranged: list[str] = []  # The UIDs of its children, in the order that we gave them.
     wish: str | None = None  # The path that the pipeline gave its item. None: not recorded.
     origin: str | None = None  # Its path on the old site.
+    former: list[str] = []  # Its earlier paths there.
     is_folder: bool = False  # It is there only to hold other objects.
     version: list[str] = []  # Of the old page, when it was last sent.
     marks: dict[str, str] = {}  # Its fields just after that. Without them, it counts as edited.

@@ -131,7 +131,9 @@ class Target:
     def _trace(self, path: str, entry: Entry, old_site: OldSite) -> Trace:
         facts = entry.title, self.objects[path].type == "Link"
         if entry.wish is not None or entry.is_folder:
-            return Trace([] if entry.origin is None else [entry.origin], *facts)
+            return Trace(
+                [] if entry.origin is None else [entry.origin], *facts, former=entry.former
+            )
         if not entry.aliases:
             return Trace(old_site.guess(path), *facts, is_guess=True)
         prefix = self.prefix if old_site.root == FOLDER else ""

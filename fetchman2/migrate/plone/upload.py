@@ -132,7 +132,9 @@ class Upload(PloneStep):
 
     def _record(self, path: str, item: Item) -> None:
         entry = self.target.ledger.entries[path]
-        if (entry.wish, entry.origin, entry.is_folder) != _identity(item):
+        former = self.migration.old_site.former_paths(item, entry.former)
+        if (entry.wish, entry.origin, entry.is_folder) != _identity(item) or former != entry.former:
+            entry.former = former
             entry.wish, entry.origin, entry.is_folder = _identity(item)
             self.target.ledger.put(path, entry)
 

@@ -63,7 +63,7 @@ class LocalOutput(Step):
 
     def trace(self, record: Record) -> Trace:
         if record.origin is not None:
-            return Trace([record.origin], record.title, record.is_link)
+            return Trace([record.origin], record.title, record.is_link, former=record.former)
         if record.written:  # A step of the user's made the item.
             return Trace([])
         old_site, name = self.migration.old_site, record.name
@@ -85,6 +85,8 @@ class LocalOutput(Step):
                 self.debug(item, file)
                 content = content_bytes(item) if is_file(item) else self.render(item, file).encode()
                 record = Record(file, item.get("_orig_path"), title_of(item), "remoteUrl" in item)
+                before = folder.records.get(file, record).former
+                record.former = self.migration.old_site.former_paths(item, before)
                 try:
                     folder.write(record, content, partial(version_of, item))
                 except (FileExistsError, IsADirectoryError, NotADirectoryError) as error:
