@@ -160,7 +160,10 @@ class Crawl(Protocol):
     pipelines: Sequence[Any]
     state: State
     stats: State  # The same object, for `inc_value`, `set_value` and `get_value`.
-    values: ProcessorState  # What the processor knows as `self.state`.
+
+    @property
+    def values(self) -> ProcessorState:
+        """What the processor knows as `self.state`."""
 
     @property
     def attempt(self) -> Attempt | None:

@@ -47,6 +47,8 @@ def _why_not(request: Outgoing, response: Response) -> str | None:
     """A recording has no cookies or tokens, and the live site wants real ones."""
     if not (request.given("meta") or {}).get("cache", True):
         return "its meta says so"
+    if request.is_probe:
+        return "it asks whether the host is well"
     if request.of_login:
         return "it is part of the login"
     if request.trail.attempts or request.trail.free_attempts:

@@ -34,6 +34,7 @@ from fetchman2.processor.check import FailedCheck
 from fetchman2.scheduler.client import SchedulerClient
 from fetchman2.scheduler.contract import NO_SLOT, STATS
 from fetchman2.settings import Settings
+from fetchman2.tracing import trace
 from fetchman2.web import urls
 from fetchman2.web.redirects import next_hop
 from fetchman2.web.request import Request
@@ -207,6 +208,7 @@ class HostHealth:
             if spells >= MAX_FREE_ATTEMPTS:
                 return
             request.trail = request.trail._replace(attempts=0, free_attempts=spells + 1)
+        trace("Retrying %r once its host is well: %s", request, suspect.symptom.cause)
         raise HostIsSick
 
     def _is_hosts_fault(self, suspect: Suspect, is_final: bool, is_urgent: bool) -> bool:

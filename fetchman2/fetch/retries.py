@@ -80,6 +80,7 @@ def next_attempt(request: Request, error: FetchmanError, settings: Settings) -> 
     trail, asked = request.trail, asked_wait(error) or 0.0
     if _is_free(request, error):
         request.trail = trail._replace(free_attempts=trail.free_attempts + 1)
+        trace("Retrying %r in %.1f s: %s", request, asked, error)
         return asked
     request.trail = trail._replace(attempts=trail.attempts + 1)
     delay = max(backoff(trail.attempts, settings), asked)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
+from contextvars import ContextVar
 from typing import Any
 
 from fetchman2.errors import UsageError
@@ -18,6 +19,8 @@ from fetchman2.web.request import Request
 from fetchman2.web.response import Response
 from fetchman2.web.trail import Trail
 
+_probes_values: ContextVar[ProcessorState] = ContextVar("probes_values")
+
 
 class RunningCrawl:
     tools: Tools | None = None  # While a worker runs.
@@ -28,7 +31,7 @@ class RunningCrawl:
         self.spider_id, self.run, self.run_id = spider_id, run, run.id
         detached = State(scheduler, self._next_batch, self._latest)
         self.state = self.stats = State(scheduler, self._attempts_batch, self._latest, detached)
-        self.values = ProcessorState(self.state, current_task.get, self.commit)
+        self._values = ProcessorState(self.state, current_task.get, self.commit)
         self._workers, self._attempts = Uncommitted(), Uncommitted()
         self._scheduler = scheduler
         self._failure_log = parts.failure_log
@@ -41,6 +44,15 @@ class RunningCrawl:
         if task := current_task.get():
             return task.batch
         return Batch() if is_probing.get() else self._next_batch()  # A probe leaves no trace.
+
+    @property
+    def values(self) -> ProcessorState:
+        """A probe may run a callback again, so it gets copies."""
+        if not is_probing.get():
+            return self._values
+        if _probes_values.get(None) is None:
+            _probes_values.set(ProcessorState(self.state, current_task.get, self.commit))
+        return _probes_values.get()
 
     def _latest(self, space: str, key: str) -> bytes | None:
         with self.tools.client.exchanging if self.tools else nullcontext():

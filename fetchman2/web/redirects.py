@@ -87,7 +87,6 @@ def next_hop(request: Request, response: Response, max_redirects: int) -> Reques
         is_part=trail.is_part,
         referrer=referrer,
     )
-    trace("Redirected %r: %d to %s", request, status, target)
     return hop
 
 
@@ -109,10 +108,15 @@ def from_the_start(hop: Request) -> Request:
     return first
 
 
+def trace_redirect(request: Request, response: Response, hop: Request) -> None:
+    trace("Redirected %r: %d to %s", request, response.status_code, hop.url)
+
+
 def follow_redirects(
     request: Request, send: Callable[[Request], Response], max_redirects: int
 ) -> Response:
     """The last answer, for a caller that waits for it."""
     while hop := next_hop(request, response := send(request), max_redirects):
+        trace_redirect(request, response, hop)
         request = hop
     return response

@@ -57,6 +57,19 @@ def test_callbacks_that_wait_lose_none_of_each_others_changes(site):
     assert [(state["count"], len(state["pages"])) for state, _, _ in ends] == [(30, 31)]
 
 
+def test_a_callback_that_a_probe_runs_again_changes_nothing(site):
+    class Picky(Counting):
+        def process(self, response):
+            if response.text == "wait":
+                raise Retry("it is not ready")
+            yield from super().process(response)
+
+    url, ends = site.tree(40), []
+    site.pages |= {f"/{n}": "wait" for n in range(30, 40)}
+    assert crawl(Picky(url=url, ends=ends))["probes"]
+    assert [(state["count"], len(state["pages"]), n) for state, _, n in ends] == [(30, 31, 30)]
+
+
 def test_a_new_run_begins_with_no_state(site):
     ends = []
     for _ in range(2):
