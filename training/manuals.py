@@ -81,6 +81,7 @@ HELD_OUT = {
     "octave-doc": Manual("doc/octave", "//body[not(//meta[@http-equiv='Refresh'])]", _TEXINFO),
     "postfix-doc": Manual("doc/postfix/html", "//body"),
     "python-django-doc": Manual("doc/python-django-doc/html", "//div[@id='yui-main']"),
+    "swi-prolog-doc": Manual("swi-prolog/doc", "//body", "//div[@class='navigate']"),
 }
 _LARGEST = 400_000  # Bytes, for a page of a sample. Larger ones would take most of the training.
 _LINES = "p div li dt dd td th pre br h1 h2 h3 h4 h5 h6 caption text summary section"

@@ -39,7 +39,9 @@ class Features:
         flags = np.array([name.flags for name in self.names])[self.box_name]
         own_flags = flags[layout.owner]
         self.is_heading = own_flags >> names.HEADING & 1
-        self._twin = _numbered([text[:100] for text in blocks.texts])[1]
+        # A quotation may be cut short, but two samples of code often only start alike.
+        pairs = zip(blocks.texts, blocks.preformatted, strict=True)
+        self._twin = _numbered([text if is_code else text[:100] for text, is_code in pairs])[1]
         self.original = np.unique(self._twin, return_index=True)[1][self._twin]
         title = metadata.title
         is_title = np.array([text == title for text in blocks.texts])

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from html import unescape
@@ -41,13 +41,21 @@ class Metadata:
         self.root = root
 
     @cached_property
+    def _elements(self) -> dict[str, list[Element]]:
+        """By tag, from one pass over the tree."""
+        found: dict[str, list[Element]] = {tag: [] for tag in ("meta", "script", "title", "h1")}
+        for element in self.root.iter(*found):
+            found[element.tag].append(element)
+        return found
+
+    @cached_property
     def _meta(self) -> dict[str, str]:
         return {name: values[0] for name, values in self._all_meta.items()}
 
     @cached_property
     def _all_meta(self) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
-        for meta in self.root.iter("meta"):
+        for meta in self._elements["meta"]:
             get = meta.get
             name = get("property") or get("name") or get("itemprop") or get("http-equiv")
             if name and (value := " ".join(get("content", "").split())):
@@ -57,7 +65,7 @@ class Metadata:
     @cached_property
     def _linked_data(self) -> list[str]:
         """Searched where that will do, since it is often not valid JSON."""
-        scripts = self.root.iter("script")
+        scripts = self._elements["script"]
         return [s.text or "" for s in scripts if s.get("type") == "application/ld+json"]
 
     @cached_property
@@ -83,12 +91,14 @@ class Metadata:
     @cached_property
     def title(self) -> str | None:
         """The heading that the page is named after, or else its name without the site's."""
-        tag = next((t for t in self.root.iter("title") if t.getparent().tag != "svg"), None)
+        tag = next((t for t in self._elements["title"] if t.getparent().tag != "svg"), None)
         written = "" if tag is None else " ".join((tag.text or "").split())
         names = [name for name in (self._meta.get("og:title"), written) if name]
         # Some sites head every page with their own name, which then ends the title too.
         sites = {comparable(name) for name in (self.site, *_TITLE_PARTS.split(written)[1:][-1:])}
-        headings = [text for text in self._headings("h1", 5) if comparable(text) not in sites]
+        headings = [
+            text for text in _headings(self._elements["h1"][:5]) if comparable(text) not in sites
+        ]
         for heading in sorted(headings, key=len, reverse=True):
             if any(_is_named_after(name, heading) for name in names):
                 return heading
@@ -102,14 +112,6 @@ class Metadata:
         if headings and comparable(name) in sites:
             return headings[0]
         return name
-
-    def _headings(self, tag: str, most: int) -> Iterator[str]:
-        """Not those that link to the home page, which are the site's logo."""
-        for heading in islice(self.root.iter(tag), most):
-            links = [*islice(heading.iter("a"), 1), heading.getparent()]
-            is_logo = any(a is not None and _HOME.fullmatch(a.get("href", "")) for a in links)
-            if not is_logo and (text := heading_text(heading)):
-                yield text
 
     def _without_site(self, name: str, *, is_tag: bool) -> str:
         cuts = list(_TITLE_PARTS.finditer(name))
@@ -126,7 +128,7 @@ class Metadata:
         body = self.root.find("body")
         if body is not None and name in map(str.strip, body.itertext(*_HEADLINES)):
             return name
-        subheadings = [comparable(text) for text in self._headings("h2", 3)]
+        subheadings = [comparable(text) for text in _headings(islice(self.root.iter("h2"), 3))]
         if len(rest) > len(first) and comparable(rest) in subheadings:
             return rest
         return (head if is_tag else name) or name
@@ -199,6 +201,15 @@ class Metadata:
 def comparable(text: str) -> str:
     """Without case, spaces and punctuation, in which copies of a title or a name often differ."""
     return _NOT_A_LETTER.sub("", text).casefold()
+
+
+def _headings(elements: Iterable[Element]) -> Iterator[str]:
+    """Not those that link to the home page, which are the site's logo."""
+    for heading in elements:
+        links = [*islice(heading.iter("a"), 1), heading.getparent()]
+        is_logo = any(a is not None and _HOME.fullmatch(a.get("href", "")) for a in links)
+        if not is_logo and (text := heading_text(heading)):
+            yield text
 
 
 def _is_named_after(name: str, heading: str) -> bool:
