@@ -1,48 +1,21 @@
 """Who wrote a page and when, and which blocks say so: the title, the byline and the date line."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import chain, islice
 from urllib.parse import urlsplit
 
+from fetchman2.content import authors
 from fetchman2.content.blocks import Blocks
 from fetchman2.content.dates import find_dates, first_date
 from fetchman2.content.metadata import Metadata, comparable, heading_text
-from fetchman2.content.tree import HEADINGS, Element
+from fetchman2.content.tree import HEADINGS
 
 _LINE = 160  # Characters. A longer block is prose.
 _BEFORE, _AFTER = 6, 25  # How many blocks from the title a byline may stand.
-_WRITTEN = "written|post(?:ed)?|published|submitted|authored|started|words|story|text|article"
-_BY = (
-    rf"(?:(?:{_WRITTEN}) )?by"
-    r"|authors?|von|par|por|door|di|av|af|oleh|autor(?:in|a)?|auteur|автор|作者|记者|撰文|著者"
-)
-_BY_LABEL = re.compile(rf"(?:{_BY})(?:\s*[:\uff1a]\s*|\s+|$)", re.IGNORECASE)
-_BY_IN_LINE = re.compile(
-    # Not "Trusted by", "Sort by" or "Photo by".
-    rf"(?:^(?:von|par|por|door|oleh) |(?:^|[^\w ] ?|\d |\b[ap]m |\bago |\b(?:{_WRITTEN}) )by:? "
-    r"|(?:\bauthors?|\bautor|\bauteur|автор|作者|记者|撰文|著者) ?[:\uff1a] ?)",
-    re.IGNORECASE,
-)
-_SIGNATURE = re.compile(r"(?:written|posted) by |author: |作者[:\uff1a]", re.IGNORECASE)
-_AFTER_NAME = re.compile(
-    r"\s[-\u2013\u2014/]\s|[|·•»\n(<\uff5c]|\s(?:on|in|at|for|am|le|el)(?:\s|$)|,?\s\d"
-    r"|\b(?i:(?:last )?updated|published|posted|(?:medically )?reviewed|edited|follow)\b"
-    r"|\s(?:来源|时间|日期|编辑|发布)"
-)
-_NO_NAME = re.compile(
-    r"https?:|www\.|^\W*$|^\d+$|^.$|[{}:*]|\bby$"
-    r"|^(?:jan|feb|mar|apr|ju[nl]|aug|sep|oct|nov|dec|account|article|privacy policy|click here)$"
-    r"|^(?:about|view|see|more|read|all|meet|follow|share|log ?in"
-    r"|sign|unknown|null|none|undefined|profile|home|posts?|authors?|written|posted)\b",
-    re.IGNORECASE,
-)
-_AUTHOR_MARK = re.compile(
-    r"author(?!i[zst])|byline|writer|user-?name|creator|poster\b", re.IGNORECASE
-)
-_PROFILE = re.compile(r"/(?:authors?|contributors?|writers?|by|users?|u|members?)/[^/]|user\?id=")
-_OF_OTHERS = re.compile(r"comment(?!s-(?:open|closed))|related|sidebar|recommend", re.IGNORECASE)
+_MOST_DATES = 3
+_NEVER_A_BYLINE = ("pre", "td", "th", "dt", "h2", "h3")  # Changelogs head their entries by date.
 _PUBLICATION = re.compile(
     r"pubdate|publi[sécq]|posted|submitted|created|(?:post|entry)-?date|veröffentlicht"
     r"|发布|发表|投稿",
@@ -53,7 +26,7 @@ _OTHER_EVENT = re.compile(rf"{_CHANGE.pattern}|join|regist|since|expire|until|�
 _DATE_IN_PATH = re.compile(r"/((?:19|20)\d\d)[-/]?(\d\d)[-/]?(\d\d)(?!\d)")
 # What else a byline holds, beside a name and a date.
 _TRIMMINGS = re.compile(
-    rf"\b(?:{_BY}|last|first|originally|updated?|published|posted|modified|date|on|at|in|and"
+    rf"\b(?:{authors.BY}|last|first|originally|updated?|published|posted|modified|date|on|at|in|and"
     r"|min(?:ute)?s?|read(?:ing)?|time|comments?|[ap]\.?m|[a-z]{1,2}[sd]t|utc|gmt|am|um|uhr|le"
     r"|(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?)\b"
     r"|发布|时间|日期|更新|来源|[\W\d_]+",
@@ -70,7 +43,9 @@ class Byline:
     def author(self) -> str | None:
         """Several names are parted by commas."""
         site = comparable(self._metadata.site)
-        found = filter(None, chain(self._stated_authors, map(_name, self._shown_authors())))
+        found = filter(
+            None, chain(self._stated_authors, map(authors.name_at_start, self._shown_authors()))
+        )
         first = next(found, None)
         # Many sites put their own name in the markup, and the writer's only on the page.
         if first and comparable(first) == site:
@@ -101,14 +76,16 @@ class Byline:
         """Leave out the blocks that hold nothing but the title, the author or the date."""
         blocks = self._blocks
         lines = set(self._own_titles if title == self._metadata.title else self._titles(title))
-        for block in self._near_title:
-            tag = blocks.tags[blocks.owners[block]]
-            if (
-                kept[block]
-                and tag not in ("pre", "td", "th")
-                and self._is_byline(blocks.texts[block])
-            ):
-                lines.add(block)
+        bylines = [
+            block
+            for block in self._near_title
+            if kept[block]
+            and blocks.tags[blocks.owners[block]] not in _NEVER_A_BYLINE
+            and self._is_byline(blocks.texts[block])
+        ]
+        dated = [block for block in bylines if any(find_dates(blocks.texts[block]))]
+        # More dates than a page has of its own are a list of them, such as a timetable.
+        lines |= set(bylines).difference(dated if len(dated) > _MOST_DATES else ())
         return [keep and block not in lines for block, keep in enumerate(kept)]
 
     @cached_property
@@ -151,34 +128,44 @@ class Byline:
         rest = text
         for start, end, _ in reversed(list(find_dates(text))):
             rest = f"{rest[:start]} {rest[end:]}"
-        for names in [*self._stated_authors, _name_in_line(rest) if _may_sign(rest) else None]:
+        for names in [
+            *self._stated_authors,
+            authors.name_in_line(rest) if authors.may_sign(rest) else None,
+        ]:
             for name in names.split(", ") if names else ():
                 rest = rest.replace(name, " ")
         return rest != text and len(_TRIMMINGS.sub("", rest)) < 4
 
     @cached_property
     def _stated_authors(self) -> list[str]:
-        groups = (dict.fromkeys(filter(None, map(_name, g))) for g in self._metadata.authors())
+        groups = (
+            dict.fromkeys(filter(None, map(authors.name_at_start, g)))
+            for g in self._metadata.authors()
+        )
         return [", ".join(names) for names in groups if names]
 
     def _shown_authors(self) -> Iterator[str]:
         blocks = self._blocks
         for block in self._near_title:
             text = blocks.texts[block]
-            if _BY_LABEL.fullmatch(text) and not _is_of_others(blocks.boxes[blocks.owners[block]]):
+            if authors.BY_LABEL.fullmatch(text) and not authors.is_of_others(
+                blocks.boxes[blocks.owners[block]]
+            ):
                 yield from blocks.texts[block + 1 : block + 2]
-            elif _may_sign(text) and (name := _name_in_line(text)):
+            elif authors.may_sign(text) and (name := authors.name_in_line(text)):
                 # A link shows where the name ends and a job title starts.
                 links = map(heading_text, islice(blocks.boxes[blocks.owners[block]].iter("a"), 5))
                 several = re.search(", | and | & ", name)
                 yield next((t for t in links if t and name.startswith(t) and not several), name)
         boxes = dict.fromkeys(blocks.boxes[blocks.owners[block]] for block in self._near_title)
         inside = (element for box in boxes for element in islice(box.iter("*"), 30))
-        yield from _marked_names(inside, _is_author_or_profile)
-        yield from _marked_names(blocks.root.iter("a", "span", "div", "p"), _is_author)
+        yield from authors.marked_names(inside, authors.is_author_or_profile)
+        yield from authors.marked_names(
+            blocks.root.iter("a", "span", "div", "p"), authors.is_author
+        )
         for text in blocks.texts:
-            if len(text) < _LINE and _SIGNATURE.match(text):
-                yield _name_in_line(text) or ""
+            if len(text) < _LINE and authors.SIGNATURE.match(text):
+                yield authors.name_in_line(text) or ""
 
     def _shown_dates(self, blocks: Iterable[int], label: re.Pattern[str] | None) -> Iterator[str]:
         """The dates in these blocks that have such a label, or that have none of another event."""
@@ -186,7 +173,7 @@ class Byline:
         for block in blocks:
             text = texts[block]
             if len(text) > _LINE or (
-                text.endswith(".") and text.count(" ") > 8 and not _may_sign(text)
+                text.endswith(".") and text.count(" ") > 8 and not authors.may_sign(text)
             ):
                 continue
             above = texts[block - 1] if block and len(texts[block - 1]) < 25 else ""
@@ -205,7 +192,9 @@ class Byline:
                 blocks.texts[block]
             ):
                 yield from (time.get("datetime", "") for time in blocks.boxes[box].iter("time"))
-        times = [time for time in islice(blocks.root.iter("time"), 50) if not _is_of_others(time)]
+        times = [
+            time for time in islice(blocks.root.iter("time"), 50) if not authors.is_of_others(time)
+        ]
         for time in times:
             marks = " ".join([*time.keys(), time.get("itemprop", ""), time.get("class", "")])
             # Among several unmarked times, most are those of comments or of other pages.
@@ -218,66 +207,3 @@ def _path(url: str | None) -> str:
         return urlsplit(url or "").path
     except ValueError:
         return ""
-
-
-def _may_sign(text: str) -> bool:
-    """A sentence that starts "By default" or speaks of "a book by Ann Lee" is no byline."""
-    found = _BY_IN_LINE.search(text)
-    if not found or (text[-1] in ".:" and len(text.split()) > 6):
-        return False
-    return found.start() < 20 or any(find_dates(text))
-
-
-def _name_in_line(text: str) -> str | None:
-    found = _BY_IN_LINE.search(text)
-    name = _name(text[found.end() :]) if found else None
-    return name if name and not (name[0].islower() and " " in name) else None
-
-
-def _name(text: str) -> str | None:
-    """The name that the text starts with, without a "By" before it or a date after it."""
-    text = text[:400].strip()
-    if label := _BY_LABEL.match(text):
-        # "Di Stefano" and "Van der Berg" are names.
-        text = text[label.end() :] if label[0].strip().lower() not in ("di", "av", "af") else text
-    text = text[: next((start for start, _, _ in find_dates(text)), None)]
-    name = _AFTER_NAME.split(text, maxsplit=1)[0].strip(" ,;:-@\u2013\u2014")
-    name = name.replace(" ,", ",")
-    longest = max(map(len, re.split(",| and | & ", name)))
-    return None if longest > 45 or _NO_NAME.search(name) else name
-
-
-def _marked_names(
-    elements: Iterable[Element], is_marked: Callable[[Element], bool]
-) -> Iterator[str]:
-    for element in islice(filter(is_marked, elements), 8):
-        if not _is_of_others(element) and next(islice(element.iter(), 40, None), None) is None:
-            # The innermost first: the box of an author also holds a job title and a life story.
-            inner = [e for e in element.iterdescendants("*") if _is_name(e)]
-            for part in sorted([*inner, element], key=lambda e: not _is_name(e)):
-                if len(part) < 4:
-                    yield from Blocks(part).texts[:2]
-
-
-def _is_name(element: Element) -> bool:
-    get = element.get
-    return element.tag == "a" or "name" in f"{get('class')} {get('itemprop')}".lower()
-
-
-def _is_author(element: Element) -> bool:
-    get = element.get
-    return bool(_AUTHOR_MARK.search(f"{get('class')} {get('rel')} {get('itemprop')}"))
-
-
-def _is_author_or_profile(element: Element) -> bool:
-    return _is_author(element) or bool(_PROFILE.search(element.get("href", "")))
-
-
-def _is_of_others(element: Element) -> bool:
-    """Whether it stands in a comment or a teaser, whose author and date are not the page's."""
-    around = chain([element], islice(element.iterancestors(), 5))
-    return any(
-        (e.tag in ("nav", "footer", "aside") and e.getparent().tag != "article")
-        or (e.tag not in ("body", "html", "article") and _OF_OTHERS.search(e.get("class", "")))
-        for e in around
-    )

@@ -161,6 +161,14 @@ def test_a_sentence_is_not_taken_for_a_byline(line):
     assert page.author is None
 
 
+@pytest.mark.parametrize(("entry", "count"), [("<h2>{} May 2024</h2>", 2), ("<li>{} May 2024", 6)])
+def test_dates_that_are_content_stay(entry, count):
+    entries = "".join(entry.format(day + 1) for day in range(count))
+    html = article("", f"<h1>The harbour wall</h1><div>{entries}</div>")
+
+    assert Templates([Template("//article")]).extract(html).text.count("May 2024") == count
+
+
 def test_a_long_manual_has_no_holes():
     entries = "".join(
         f'<dt>option.{n}</dt><dd><p>See <a href="o{n}.html">the section on option {n}</a>.</p></dd>'
