@@ -7,6 +7,7 @@ from fetchman2.extension import Crawl
 from fetchman2.processor.base import BaseProcessor
 from fetchman2.scheduler.contract import NO_SLOT
 from fetchman2.sharing import borrowed
+from fetchman2.web import urls
 from fetchman2.web.request import Request
 
 
@@ -58,6 +59,8 @@ class Downloaders:
         """Only a browser has a use for the `#/route` of a URL."""
         if "#" not in request.url or request.render or self.renders(request):
             return request
+        if urls.without_anchor(request.url) != request.url:
+            return request  # No route, but a label for logs, such as Common Crawl's requests have.
         plain = request.with_trail(request.trail)
         plain.url = request.url.partition("#")[0]
         return plain
