@@ -86,7 +86,11 @@ class Result(dict[str, Any]):
             kinds = ", ".join(f"{n:,} {kind}" for kind, n in self.under("failed/").items())
             lines.append(f"Failures: {kinds}")
         if self["items_dropped"]:
-            lines.append(f"Items dropped by pipelines: {self['items_dropped']:,}")
+            unkept = self["items_dropped_unkept"]
+            beyond = (
+                f" ({unkept:,} of them too many to keep for `failed --items`)" if unkept else ""
+            )
+            lines.append(f"Items dropped by pipelines: {self['items_dropped']:,}{beyond}")
         if replaced := self["characters_replaced"]:
             lines.append(f"Characters that an output cannot hold, replaced: {replaced:,}")
         if self.finished and not self["items"]:

@@ -12,6 +12,11 @@ PREFIX = "FETCHMAN2_"
 BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
     ("false", "no", "off", "0"), False
 )
+# These choose where traffic or data goes, so a slip must not pass for the default.
+_ROUTES = (
+    "redis", "state_dir", "replay", "record", "cache", "proxies",
+    "cc_index_url", "cc_data_url", "cc_s3_url",
+)  # fmt: skip
 
 
 def _setting(default: Any, meaning: str, least: float = 0) -> Any:
@@ -64,7 +69,7 @@ class Settings:
         variables = {
             name.removeprefix(PREFIX).lower(): value
             for name, value in os.environ.items()
-            if name.startswith(PREFIX) and value
+            if name.startswith(PREFIX) and (value or name.removeprefix(PREFIX).lower() in _ROUTES)
         }
         values = {}
         for layer, where in (
@@ -152,6 +157,8 @@ def _checked(name: str, value: Any, where: str) -> Any:
     setting = _FIELDS[name]
     kind, *optional = get_args(setting.type) or (setting.type,)
     text = str(value).strip()
+    if name in _ROUTES and not text:  # Often an unset variable of the shell.
+        raise UsageError(f"The setting {name}{where} is empty. Give it a value, or leave it out.")
     if optional and (value is None or not text or (kind is not str and text.lower() == "none")):
         return None
     try:

@@ -20,6 +20,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--data", help="A folder of outside test data: conformance/, content/, ...")
+    parser.addoption("--seeds", type=int, default=10, help="How many crawls to simulate.")
 
 
 def pytest_collection_modifyitems(config, items):

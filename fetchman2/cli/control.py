@@ -25,7 +25,9 @@ from fetchman2.web.request import Request
 
 def scheduler_at(redis: str | None, state_dir: str | None) -> Scheduler:
     given = {"redis": redis, "state_dir": state_dir}
-    settings = Settings.gather({}, {name: value for name, value in given.items() if value})
+    settings = Settings.gather(
+        {}, {name: value for name, value in given.items() if value is not None}
+    )
     return choose_scheduler(settings.redis, settings.state_dir)
 
 
@@ -108,13 +110,14 @@ def status(fleet: Fleet, as_json: bool) -> None:
     help="Where the saved pages go.  [default: .fetchman2/SPIDER_ID.failed]",
 )
 @click.option("--items", is_flag=True, help="List the rejected items instead, with the reasons.")
-def failed(fleet: Fleet, as_json: bool, pages: Path | None, items: bool) -> None:
+@click.option("--last", is_flag=True, help="List those of the run before this one.")
+def failed(fleet: Fleet, as_json: bool, pages: Path | None, items: bool, last: bool) -> None:
     """List the failed requests: URL, cause, traceback and a saved copy of the page."""
     if items:
         for reason, item in fleet.rejected_items():
             say(as_json, showable(f"{reason}\n    {item!r}"), reason=reason, item=item)
         return
-    for key, failure in fleet.failures():
+    for key, failure in fleet.failures(last=last):
         page = _write_page(pages or Path(".fetchman2", f"{fleet.spider_id}.failed"), key, failure)
         details = [failure.traceback or failure.cause, *([f"Saved page: {page}"] if page else [])]
         text = f"{failure.method} {failure.url}\n" + textwrap.indent("\n".join(details), "    ")
@@ -130,7 +133,9 @@ def _write_page(folder: Path, key: str, failure: Failure) -> str | None:
         return None
     media_type = failure.content_type.partition(";")[0].strip().lower()
     is_text = media_type.endswith(("html", "json", "xml"))
-    path = folder / (key + ((is_text and mimetypes.guess_extension(media_type)) or ".txt"))
+    path = folder / (
+        key.rpartition(" ")[2] + ((is_text and mimetypes.guess_extension(media_type)) or ".txt")
+    )
     try:
         folder.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
@@ -148,6 +153,8 @@ def retry(fleet: Fleet, as_json: bool, kind: str | None) -> None:
     count = fleet.retry(kind)
     idle = count and not fleet.status(hosts=0)["workers"]
     text = f"Queued {count:,} requests again." + (" Run the crawl to fetch them." if idle else "")
+    if count and (limit := fleet.reached_limit()):
+        text += f" The run has reached its {limit}, so give it a higher one."
     say(as_json, text, queued=count)
 
 

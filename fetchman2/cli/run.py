@@ -112,7 +112,9 @@ def run_options(command: Callable[..., Any]) -> Callable[..., Any]:
             **{option.name: values.pop(option.name) for option in fields(RunOptions)}
         )
         options.settings |= {
-            name: value for name in _SETTING_OPTIONS if (value := values.pop(name))
+            name: value
+            for name in _SETTING_OPTIONS
+            if (value := values.pop(name)) not in (None, False)
         }
         return command(options=options, **values)
 

@@ -18,7 +18,7 @@ from fetchman2.health.report import health_report
 from fetchman2.packing import unpack
 from fetchman2.scheduler.contract import FAILED, Scheduler
 from fetchman2.scheduler.failures import Failure
-from fetchman2.spider.runs import result_of
+from fetchman2.scheduler.results import result_of
 from fetchman2.stores.formats import to_json
 from fetchman2.web.request import Request
 from fetchman2.web.response import Response

@@ -1,16 +1,19 @@
 """Receives a body, within its limit, into memory or into the request's file."""
 
+import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from typing import IO
 
 from fetchman2.downloader.codings import BadCoding, Decoder, codings_of, size_refusal
-from fetchman2.errors import DownloadError, Refused
+from fetchman2.errors import DownloadError, Halt, Refused
 from fetchman2.web.filenames import offered_extension
 from fetchman2.web.headers import Headers
 from fetchman2.web.outgoing import Outgoing
 from fetchman2.web.response import Response, read_content_type
 
 MAX_HEADER_BYTES = 300 * 1024  # libcurl's own limit.
+IN_MEMORY = 1024 * 1024  # Hundreds of downloads run at once, so a larger one waits on disk.
 NO_LIMIT = 1 << 62
 _GZIP_ENDINGS = (".gz", ".tgz")
 _GZIP_TYPES = ("application/gzip", "application/x-gzip", "application/x-tgz")
@@ -23,7 +26,7 @@ class Body:
     It is None for bytes that are decoded already.
     """
 
-    __slots__ = ("_chunks", "_decoder", "_headers", "_limit", "_request", "size")
+    __slots__ = ("_chunks", "_decoder", "_headers", "_limit", "_request", "_spill", "size")
 
     def __init__(self, request: Outgoing, headers: Callable[[], Headers] | None) -> None:
         self._request = request
@@ -31,6 +34,7 @@ class Body:
         self._chunks: list[bytes] = []
         self._decoder: Decoder | None = None
         self._limit = request.max_size or NO_LIMIT
+        self._spill: IO[bytes] | None = None
         self.size = 0
 
     def expect(self, length: int | None) -> None:
@@ -45,10 +49,18 @@ class Body:
             self.discard()
             raise size_refusal(self._limit)
         if (sink := self._request.sink) is None:
-            return self._chunks.append(chunk)
+            return self._chunks.append(chunk) if self.size <= IN_MEMORY else self._put_aside(chunk)
         if is_first and self._headers:
             self._decoder = self._decoder_into(sink.write, self._headers())
         (self._decoder or sink).write(chunk)
+
+    def _put_aside(self, chunk: bytes) -> None:
+        try:
+            self._spill = self._spill or tempfile.TemporaryFile()  # noqa: SIM115
+            self._spill.writelines([*self._chunks, chunk])
+        except OSError as error:
+            raise Halt(f"Cannot keep a large body in a temporary file: {error.strerror}") from None
+        self._chunks.clear()
 
     def fill(self, response: Response) -> Response:
         """All has come. The status of an error page is worth having even if its body is damaged."""
@@ -73,10 +85,16 @@ class Body:
     def discard(self) -> None:
         """An error's traceback would keep the bytes for as long as the error lives."""
         self._chunks.clear()
+        if self._spill:
+            self._spill.close()
+            self._spill = None
 
     def _finish(self, response: Response) -> None:
         content, pieces = b"".join(self._chunks), list[bytes]()
-        self._chunks.clear()
+        if self._spill:
+            self._spill.seek(0)
+            content = self._spill.read()
+        self.discard()
         if content and self._headers:
             self._decoder = self._decoder_into(pieces.append, response.headers)
         if self._decoder is None:

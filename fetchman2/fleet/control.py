@@ -12,7 +12,9 @@ from fetchman2.fetch.slots import SlotRecord, read_record
 from fetchman2.packing import unpack
 from fetchman2.scheduler.contract import (
     DUPLICATES,
+    FAILED,
     HISTORY,
+    LAST_FAILED,
     NO_SLOT,
     NOTES,
     RECENT,
@@ -23,9 +25,10 @@ from fetchman2.scheduler.contract import (
     Run,
     Scheduler,
     Status,
+    in_batches,
     read_counts,
 )
-from fetchman2.scheduler.failures import Failure, failures
+from fetchman2.scheduler.failures import FIRST, Failure, failures
 from fetchman2.secrets import showable
 from fetchman2.spider.runs import require_name
 from fetchman2.web.request import Request, digest
@@ -114,8 +117,9 @@ class Fleet:
         rows = [unpack(stored) for _, stored in self.scheduler.scan(RECENT)]
         return [item for _, item in sorted(rows, key=lambda row: -row[0])]
 
-    def failures(self) -> Iterator[tuple[str, Failure]]:
-        return failures(self.scheduler)
+    def failures(self, *, last: bool = False) -> Iterator[tuple[str, Failure]]:
+        """This run's, or those of the run before it."""
+        return failures(self.scheduler, LAST_FAILED if last else FAILED)
 
     def rejected_items(self) -> Iterator[tuple[str, Any]]:
         """The reason and the item, for each that a pipeline dropped or a store refused."""
@@ -130,18 +134,30 @@ class Fleet:
             (key, failure) for key, failure in self.failures() if kind in (None, failure.kind)
         )
         self._reopen_hosts()
-        count = 0
-        while some := list(islice(chosen, 500)):
+        count, is_limited = 0, bool(self.scheduler.overview().terms.limits)
+        for some in in_batches(chosen, lambda pair: len(pair[1].compressed_page)):
             batch = Batch()
             for key, failure in some:
-                failure.erase(key, batch)
+                request, payload = Request.from_bytes(failure.payload), failure.payload
+                if is_limited:  # The run may end before its turn, so it stays listed until then.
+                    payload = request.with_trail(request.trail._replace(listed_as=key)).to_bytes()
+                else:
+                    failure.erase(key, batch)
                 # Two `retry` commands at once must not queue it twice.
                 fingerprint = digest(f"retry {key} {failure.at}".encode())
-                priority = Request.from_bytes(failure.payload).priority
-                batch.entries.append(Entry(fingerprint, failure.slot, priority, failure.payload))
+                priority = FIRST if is_limited else request.priority
+                batch.entries.append(Entry(fingerprint, failure.slot, priority, payload))
             self.scheduler.apply(batch)
             count += len(some)
+        if count and is_limited and self.run.status == "finished":  # They were queued before.
+            self.scheduler.set_status("running")
         return count
+
+    def reached_limit(self) -> str | None:
+        """The setting that keeps the run from fetching any more, if one does."""
+        stats, limits = read_counts(self.scheduler), self.scheduler.overview().terms.limits
+        names = {"done": "max_pages", "items": "max_items"}
+        return next((names[n] for n, most in limits.items() if stats.get(n, 0) >= most), None)
 
     def _reopen_hosts(self) -> None:
         notes = ((slot.name, read_record(slot.note)) for slot in self.scheduler.slots())

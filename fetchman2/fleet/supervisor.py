@@ -72,7 +72,7 @@ def supervise(engine: Engine, count: int) -> None:
             if engine.parts.stop_requests > signals_passed:
                 signals_passed += 1
                 for helper in helpers:
-                    helper.send_signal(signal.SIGTERM)
+                    helper.send_signal(signal.SIGTERM if signals_passed == 1 else signal.SIGINT)
             for helper in [helper for helper in helpers if helper.poll() is not None]:
                 helpers.remove(helper)
                 failed = failed or helper.returncode == HELPER_FAILED

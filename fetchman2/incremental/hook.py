@@ -21,7 +21,7 @@ from fetchman2.packing import pack_item
 from fetchman2.processor.callbacks import Callbacks
 from fetchman2.processor.usage import FIELDS
 from fetchman2.result import Result
-from fetchman2.scheduler.contract import REJECTED, STATS
+from fetchman2.scheduler.contract import LOSSES, REJECTED, STATS
 from fetchman2.secrets import showable
 from fetchman2.web.outgoing import Outgoing
 from fetchman2.web.request import Request, digest
@@ -254,7 +254,8 @@ class Incremental:
 
     def review(self, crawl: Crawl, result: Result) -> None:
         result.notes += _notes(crawl, result)
-        if result.finished and result.run_id == crawl.run_id and not result["health/breaches"]:
+        is_whole = not (result["health/breaches"] or any(crawl.state.scan(LOSSES)))
+        if result.finished and result.run_id == crawl.run_id and is_whole:
             if result["items_rejected"]:
                 _forget_refused(crawl)
             crawl.state.put(DELIVERED, str(crawl.run.generation), b"")
@@ -277,7 +278,7 @@ def _notes(crawl: Crawl, result: Result) -> Iterator[str]:
     yield "Pages: " + ", ".join(f"{counts.get(kind, 0):,} {kind}" for kind in kinds)
     for kind, why in (
         ("outdated", "the processor's code or arguments have changed"),
-        ("undelivered", "their last run was abandoned or tripped the health gate"),
+        ("undelivered", "their last run was abandoned, lost its output or tripped the health gate"),
     ):
         if kind in counts:
             yield f"{counts[kind]:,} count as changed because {why}."

@@ -26,6 +26,8 @@ class Chain:
         self._steps = list(steps)
         self._outputs = list(outputs)
         self._by_kind = [store for store in self.stores if getattr(store, "by_kind", False)]
+        # Bytes. Duplicates have their own, so that they cannot crowd out what is worth a look.
+        self._room_for_drops = {False: 8 * 1024 * 1024, True: 1024 * 1024}
         self._unflushed = False
         self._replaced: list[int] = []  # Characters, of the items that were just packed.
 
@@ -54,7 +56,12 @@ class Chain:
                 item = self._through(steps, item, key, records, record)
             except DropItem as drop:
                 batch.items += records  # Stores ahead of the step that dropped it do get it.
-                reject(batch, str(key), item, str(drop) or "dropped")
+                reason = str(drop) or "dropped"
+                is_duplicate = reason.startswith("duplicate")
+                if self._room_for_drops[is_duplicate] > 0:
+                    self._room_for_drops[is_duplicate] -= reject(batch, str(key), item, reason)
+                else:
+                    batch.counts[STATS, "items_dropped_unkept"] += 1
                 batch.counts[STATS, "items_dropped"] += 1
                 return None
             unique = passage.unique

@@ -3,9 +3,12 @@
 import os
 import socket
 import time
+import zlib
 from collections import deque
 from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
 from weakref import WeakValueDictionary
 
 from gevent.event import AsyncResult, Event
@@ -25,7 +28,9 @@ class SchedulerClient:
 
     def __init__(self, scheduler: Scheduler, before_commit: Callable[[], None]) -> None:
         self.scheduler = scheduler
-        self.worker = f"{socket.gethostname()}:{os.getpid()}:{os.urandom(4).hex()}"
+        self.worker = (
+            f"{socket.gethostname()}:{os.getpid()}:{_process_space()}-{os.urandom(4).hex()}"
+        )
         self.batch = Batch()
         self.bookings = Bookings()
         self.wake = Event()  # Set when there is something to say.
@@ -206,3 +211,24 @@ class SchedulerClient:
         """These spaces have changed, so what is being read of them just now is already stale."""
         for token in [token for token, space in self._reloads.items() if space in spaces]:
             del self._reloads[token]
+
+
+@cache
+def _process_space() -> str:
+    """Names the set of process ids that this one's belongs to. Containers may share a hostname."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text()
+        return f"{zlib.crc32((boot + os.readlink('/proc/self/ns/pid')).encode()):08x}"
+    except OSError:
+        return ""
+
+
+def is_dead_neighbour(worker: str) -> bool:
+    """Whether it was a process of this machine, and is gone."""
+    host, pid, tag = worker.rsplit(":", 2)
+    if host == socket.gethostname() and tag.startswith(_process_space() + "-"):
+        try:
+            os.kill(int(pid), 0)
+        except OSError as error:
+            return isinstance(error, ProcessLookupError)
+    return False

@@ -1,12 +1,13 @@
 """What a scheduler must do. Each method is one atomic step; policy lives above it.
 
-Times are seconds on the scheduler's own clock, so workers' clocks need not agree.
+Times are seconds on the scheduler's own clock, which never goes back, so workers' clocks need not
+agree.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Protocol, Self
+from typing import Any, Literal, NamedTuple, Protocol, Self, TypeVar
 
 from fetchman2.errors import SchedulerError
 from fetchman2.packing import unpack
@@ -14,6 +15,7 @@ from fetchman2.packing import unpack
 FORMAT_VERSION = 1
 NO_SLOT = ""  # Requests that reach no server: no delay and no limit.
 SUSPECT_DEATHS = 2  # From this many on, a death counts only against a request that ran alone.
+BATCH_BYTES = 8 * 1024 * 1024
 RESERVATION = 0.25  # How long a refused `acquire` keeps queued requests off its slot.
 # Within a priority, slots that have answered go first, while their connections are open. At every
 # FAIR_TURN-th exchange of a worker, those that have waited longest join them, and all but
@@ -26,6 +28,8 @@ STATS = "stats"  # The run's counters.
 STAT_VALUES = "stats/values"  # The stats that were set to something other than a whole number.
 PAST = KEPT + "runs"  # Earlier runs' ids; and under "", the stats of the last that finished.
 FAILED = "failed"  # The failure list.
+LAST_FAILED = KEPT + FAILED  # That of the run before.
+LOSSES = "losses"  # What has become of outputs that are incomplete, by name.
 REJECTED = "rejected"  # Dropped and refused items: key -> [reason, item].
 UNIQUE, DUPLICATES = "unique", "duplicates"  # See `Batch.unique_items`.
 EXAMPLES = "examples"  # One URL for each reason to turn a request away.
@@ -33,6 +37,7 @@ NOTES = "notes"  # What the summary has to say of hosts, by subject.
 ANSWERS, REFUSALS = "answers", "refusals"  # Counts by slot.
 HISTORY, RECENT = "history", "recent"  # Progress and the latest items, for the dashboard.
 
+T = TypeVar("T")
 Status = Literal["running", "paused", "stopped", "finished"]
 
 
@@ -194,6 +199,9 @@ class Scheduler(StateReader, Protocol):
     def spiders(self) -> list[str]:
         """The ids of the spiders stored here."""
 
+    def discard(self, spider_id: str) -> None:
+        """Put all of a spider's data out of the way. Called only after DamagedState."""
+
     def close(self) -> None:
         """Release the connection. Safe to call twice."""
 
@@ -227,7 +235,10 @@ class Scheduler(StateReader, Protocol):
         """Commit from outside the fleet. A queued entry reopens a finished run."""
 
     def read_outbox(self, worker: str, target: int, limit: int) -> Delivery | None:
-        """A target's next items. None unless the worker holds its role, `export/<target>`."""
+        """A target's next items, up to `limit` or the one that passes BATCH_BYTES.
+
+        None unless the worker holds its role, `export/<target>`.
+        """
 
     def advance(
         self, worker: str, target: int, position: int, checkpoint: bytes, sealed: bool, batch: Batch
@@ -257,6 +268,26 @@ def previous_stats(state: StateReader) -> tuple[str | None, dict[str, int]]:
     """The id and the stats of the last run that finished before the current one."""
     run_id, stats = unpack(stored) if (stored := state.get(PAST, "")) else (None, {})
     return run_id, stats
+
+
+class DamagedState(SchedulerError):
+    def __init__(self, where: str, cause: object) -> None:
+        super().__init__(
+            f"The crawl's state in {where} is damaged ({cause}). "
+            "Add --restart to discard it and begin again; stored items stay."
+        )
+
+
+def in_batches(values: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:
+    """Of at most a thousand, and not much over BATCH_BYTES."""
+    batch, size = list[T](), 0
+    for value in values:
+        batch.append(value)
+        if (size := size + size_of(value)) >= BATCH_BYTES or len(batch) == 1000:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
 def export_role(target: int) -> str:

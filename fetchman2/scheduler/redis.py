@@ -11,14 +11,17 @@ from typing import Any, Self, TypeVar
 
 import gevent
 import msgpack
+from gevent.lock import BoundedSemaphore
 from redis import exceptions
 
 from fetchman2.errors import SchedulerError
 from fetchman2.packing import pack, unpack
 from fetchman2.scheduler.contract import (
+    BATCH_BYTES,
     FORMAT_VERSION,
     Batch,
     Bookings,
+    DamagedState,
     Delivery,
     Grant,
     Lease,
@@ -37,6 +40,7 @@ from fetchman2.secrets import redact
 log = logging.getLogger("fetchman2")
 T = TypeVar("T")
 
+MAX_CONNECTIONS = 32  # Of one worker. Beyond them its greenlets wait their turn.
 _OUTAGES = (
     exceptions.ConnectionError,
     exceptions.TimeoutError,
@@ -52,6 +56,7 @@ class RedisScheduler:
     def __init__(self, url: str) -> None:
         self.url = url
         self._client = redis_client(url)
+        self._connections = BoundedSemaphore(MAX_CONNECTIONS)
         self._script = self._client.register_script(
             Path(__file__).with_name("steps.lua").read_text()
         )
@@ -73,6 +78,10 @@ class RedisScheduler:
         ids = (key.decode(errors="replace")[len("fetchman2:{") : -len("}:run")] for key in keys)
         return sorted(spider_id for spider_id in ids if "}" not in spider_id)
 
+    def discard(self, spider_id: str) -> None:
+        for key in self._client.scan_iter(f"fetchman2:{{{spider_id}}}:*", 10_000):
+            self._client.unlink(key)
+
     def close(self) -> None:
         self._client.connection_pool.disconnect()
 
@@ -80,7 +89,8 @@ class RedisScheduler:
         down_since = None
         while True:
             try:
-                result = command()
+                with self._connections:
+                    result = command()
             except exceptions.RedisError as error:
                 waited = 0.0 if down_since is None else time.monotonic() - down_since
                 passing = isinstance(error, _OUTAGES) or str(error).startswith("BUSY")
@@ -102,6 +112,8 @@ class RedisScheduler:
             return SchedulerError(
                 f"{where} is full. Raise its maxmemory, then run again to resume."
             )
+        if "WRONGTYPE" in str(error) or str(error).startswith("user_script:"):
+            return DamagedState(where, error)
         return SchedulerError(f"Cannot use {where}: {error}")
 
     def _step(self, name: str, *arguments: Any) -> Any:
@@ -200,7 +212,7 @@ class RedisScheduler:
                     yield key.decode(), value
 
     def read_outbox(self, worker: str, target: int, limit: int) -> Delivery | None:
-        reply = self._step("read_outbox", worker, target, limit)
+        reply = self._step("read_outbox", worker, target, limit, BATCH_BYTES)
         return Delivery(*reply) if reply else None
 
     def advance(

@@ -2,9 +2,8 @@
 
 import os
 import sqlite3
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,6 +16,7 @@ from fetchman2.scheduler.contract import (
     KEPT,
     Batch,
     Bookings,
+    DamagedState,
     Delivery,
     Grant,
     Overview,
@@ -26,12 +26,14 @@ from fetchman2.scheduler.contract import (
     Status,
     Terms,
     export_role,
+    in_batches,
     require_known_format,
 )
-from fetchman2.scheduler.sqlite_step import Step, holds_role
+from fetchman2.scheduler.sqlite_step import Step, holds_role, read_clock
 
 _RUN_TABLES = "run seen queue delayed leases slots workers roles news outbox targets"
 _PAGE = 500
+_SIGNS_OF_DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")  # The last: a missing table.
 
 
 class SqliteScheduler:
@@ -79,6 +81,12 @@ class SqliteScheduler:
     def spiders(self) -> list[str]:
         return sorted(path.stem for path in self.directory.glob("*.sqlite"))
 
+    def discard(self, spider_id: str) -> None:
+        path = self.directory / f"{spider_id}.sqlite"
+        path.replace(f"{path}.damaged")
+        for ending in ("-wal", "-shm"):
+            Path(f"{path}{ending}").unlink(missing_ok=True)
+
     def close(self) -> None:
         if hasattr(self, "_db"):
             self._db.close()
@@ -96,6 +104,8 @@ class SqliteScheduler:
             pause = min(pause * 1.5, 0.02)
 
     def _failure(self, error: sqlite3.Error) -> SchedulerError:
+        if getattr(error, "sqlite_errorname", "").startswith(_SIGNS_OF_DAMAGE):
+            return DamagedState(str(self._path), error)
         return SchedulerError(f"Cannot use the crawl's state in {self._path}: {error}")
 
     @contextmanager
@@ -145,7 +155,7 @@ class SqliteScheduler:
             if not db.execute(update, (pack(list(terms)), generation)).rowcount:
                 return False
             insert = "INSERT OR IGNORE INTO workers (id, deadline) VALUES (?, ?)"
-            db.execute(insert, (worker, time.time() + terms.lease))
+            db.execute(insert, (worker, read_clock(db)[0] + terms.lease))
         return True
 
     def renew(self, worker: str) -> None:
@@ -202,7 +212,8 @@ class SqliteScheduler:
             cursor = db.execute("SELECT position, checkpoint FROM targets WHERE id = ?", (target,))
             position, checkpoint = cursor.fetchone()
             query = "SELECT item FROM outbox WHERE position > ? ORDER BY position LIMIT ?"
-            items = [item for (item,) in db.execute(query, (position, limit))]
+            with closing(db.execute(query, (position, limit))) as rows:
+                items = next(in_batches((item for (item,) in rows), len), [])
         return Delivery(position, checkpoint, items)
 
     def advance(
@@ -229,7 +240,9 @@ class SqliteScheduler:
             "FROM run"
         )[0]
         workers = dict(self._query("SELECT id, deadline FROM workers"))
+        with self._transaction("DEFERRED") as db:
+            now = read_clock(db)[0]
         return Overview(
-            time.time(), Terms(*unpack(terms)), waiting, delayed, leased, unexported,
+            now, Terms(*unpack(terms)), waiting, delayed, leased, unexported,
             bool(seeded), workers,
         )  # fmt: skip

@@ -32,6 +32,7 @@ _INCREMENT = (
     "INSERT INTO state VALUES (?, ?, ?) "
     "ON CONFLICT (space, key) DO UPDATE SET value = value + excluded.value"
 )
+_CLOCK = "clock"  # A state space: the latest time, and how far that is ahead of the machine's.
 _UNLIMITED = 1 << 30
 _HEAD_START = 1 << 60  # Makes the `ready_since` of a warm slot negative.
 
@@ -51,7 +52,7 @@ class Slot:
 class Step:
     def __init__(self, db: sqlite3.Connection) -> None:
         self.db = db
-        self.now = time.time()
+        self.now, self._clock_offset = read_clock(db)
         row = db.execute("SELECT status, terms, seeded, ticket, waiting, outbox_end FROM run")
         self.status, terms, self.seeded, self.ticket, self.waiting, self.outbox_end = row.fetchone()
         self.terms = Terms(*unpack(terms))
@@ -59,6 +60,7 @@ class Step:
 
     def save(self) -> None:
         self._file_slots()
+        self.db.execute(_WRITE_STATE["put"], (_CLOCK, "", pack([self.now, self._clock_offset])))
         self.db.execute(
             "UPDATE run SET status = ?, seeded = ?, ticket = ?, waiting = ?, outbox_end = ?",
             (self.status, self.seeded, self.ticket, self.waiting, self.outbox_end),
@@ -358,6 +360,14 @@ class Step:
             "UNION ALL SELECT min(wake_at) FROM slots WHERE wake_at IS NOT NULL)"
         )
         return float(earliest or 0.0)
+
+
+def read_clock(db: sqlite3.Connection) -> tuple[float, float]:
+    """The time and its offset. When the machine's clock steps back, this one goes on."""
+    row = db.execute("SELECT value FROM state WHERE space = ?", (_CLOCK,)).fetchone()
+    latest, offset = unpack(row[0]) if row else (0.0, 0.0)
+    machine = time.time()
+    return max(machine + offset, latest), max(offset, latest - machine)
 
 
 def holds_role(db: sqlite3.Connection, worker: str, role: str) -> bool:

@@ -18,7 +18,10 @@ local seeded, ticket, waiting = stored[4] == '1', tonumber(stored[5]), tonumber(
 local outbox_end, target_count = tonumber(stored[7]), tonumber(stored[8])
 local P = SPIDER .. generation .. ':'
 local clock = call('TIME')
-local now = clock[1] + clock[2] / 1e6
+-- When the machine's clock steps back, this one goes on.
+local machine, kept = clock[1] + clock[2] / 1e6, call('HMGET', RUN, 'clock', 'clock_offset')
+local clock_offset = max(tonumber(kept[2]) or 0, (tonumber(kept[1]) or 0) - machine)
+local now = machine + clock_offset
 
 local function digits(number) return string.format('%d', number) end
 
@@ -120,7 +123,8 @@ local function save()
   end
   call_in_parts('HSET', P .. 'slots', fields)
   call('HSET', RUN, 'status', status, 'seeded', seeded and '1' or '0', 'ticket', digits(ticket),
-    'waiting', digits(waiting), 'outbox_end', digits(outbox_end))
+    'waiting', digits(waiting), 'outbox_end', digits(outbox_end),
+    'clock', string.format('%.6f', now), 'clock_offset', string.format('%.6f', clock_offset))
 end
 
 local function take_permits(slot, count)
@@ -409,7 +413,7 @@ function steps.begin(new_generation, record, new_status, default_terms, targets,
   if new_generation ~= generation + 1 then return call('HGET', RUN, 'record') == record end
   call('HSET', RUN, 'format', format, 'generation', new_generation, 'record', record, 'status',
     new_status, 'terms', default_terms, 'targets', targets, 'seeded', 0, 'ticket', 0, 'waiting', 0,
-    'outbox_end', 0)
+    'outbox_end', 0, 'clock', 0, 'clock_offset', 0)
   return true
 end
 
@@ -491,11 +495,19 @@ function steps.scan(space, cursor)
   return call('HSCAN', space and space_key(space) or P .. 'slots', cursor, 'COUNT', 500)
 end
 
-function steps.read_outbox(worker, target, limit)
+function steps.read_outbox(worker, target, limit, bytes_left)
   if not holds_role(worker, 'export/' .. target) then return false end
   local cursor = cursor_of(target)
   local first = cursor[1] - (outbox_end - call('LLEN', P .. 'outbox'))
-  return { cursor[1], cursor[2], call('LRANGE', P .. 'outbox', first, first + limit - 1) }
+  local items = {}
+  repeat -- A few at a time, since they may be large.
+    local wanted = min(limit - #items, 25)
+    local some = call('LRANGE', P .. 'outbox', first + #items, first + #items + wanted - 1)
+    for _, item in ipairs(some) do
+      if bytes_left > 0 then items[#items + 1], bytes_left = item, bytes_left - #item end
+    end
+  until #some < wanted or #items == limit or bytes_left <= 0
+  return { cursor[1], cursor[2], items }
 end
 
 function steps.advance(worker, target, position, checkpoint, sealed, batch)

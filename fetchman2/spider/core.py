@@ -1,5 +1,6 @@
 """SpiderCore: what a program uses to set up a crawl and start it."""
 
+import logging
 import signal
 import tempfile
 import time
@@ -17,18 +18,23 @@ from fetchman2.hooks import Hooks
 from fetchman2.pipeline.chain import Chain
 from fetchman2.processor.base import BaseProcessor, settings_of, spider_id_of
 from fetchman2.processor.callbacks import Callbacks
+from fetchman2.processor.identity import Program
 from fetchman2.result import Result
 from fetchman2.scheduler import choose_scheduler
-from fetchman2.scheduler.contract import Scheduler
+from fetchman2.scheduler.contract import DamagedState, Scheduler
+from fetchman2.scheduler.results import result_of
 from fetchman2.settings import SettingNames, Settings
 from fetchman2.spider.engine import Engine
 from fetchman2.spider.features import feature_hooks, stand_in_downloader
 from fetchman2.spider.parts import Parts
-from fetchman2.spider.runs import RunChoice, abandon_if_untouched, open_run, require_name, result_of
+from fetchman2.spider.runs import RunChoice, abandon_if_untouched, open_run, require_name
 from fetchman2.spider.watchdog import Watchdog
 from fetchman2.stores.targets import Target, store_for
 
 _MODES = ("replay", "cache", "common_crawl", "incremental")
+_LIMITS = ("max_pages", "max_items", "max_depth")
+FIRST_CONTACT = 20.0  # Seconds.
+log = logging.getLogger("fetchman2")
 
 
 class SpiderCore:
@@ -57,9 +63,11 @@ class SpiderCore:
             spider_id_of(type(processor), processor.spider_id), "The spider_id"
         )
         self.settings = Settings.gather(settings_of(processor) | given, overrides)
+        if use_proxy == "":
+            raise UsageError("use_proxy is empty. To crawl without proxies, leave it out.")
         self.use_proxy = use_proxy
         self._test = test
-        self._scheduler = scheduler
+        self.set_scheduler(scheduler)
         self._hooks = hooks
         targets: Any = output if isinstance(output, list | tuple) else [output]
         self._outputs = [store_for(target, spider=self.spider_id) for target in targets]
@@ -76,7 +84,9 @@ class SpiderCore:
         self._steps.append((name or type(step).__name__, step))
         return self
 
-    def set_scheduler(self, scheduler: Scheduler | str) -> Self:
+    def set_scheduler(self, scheduler: Scheduler | str | None) -> Self:
+        if scheduler == "":
+            raise UsageError("The scheduler's URL is empty. For SQLite, leave it out.")
         self._scheduler = scheduler
         return self
 
@@ -110,13 +120,34 @@ class SpiderCore:
 
     def drive(self, choice: RunChoice, work: Callable[[Engine], None]) -> tuple[Result, int | None]:
         """Open the run and have `work` carry it. Also returns any signal that stopped it."""
-        began = time.monotonic()
+        settings = self.settings
         # A run must not mix live pages with stored ones, or whole output with incremental.
-        modes = [f"--{mode}" for mode in _MODES if getattr(self.settings, mode)]
-        choice = replace(choice, arguments={**choice.arguments, **dict.fromkeys(modes)})
+        modes = [f"--{mode}" for mode in _MODES if getattr(settings, mode)]
+        arguments = {**choice.arguments, **dict.fromkeys(modes)}
+        limits = {name: getattr(settings, name) for name in _LIMITS}
+        choice = replace(choice, arguments=arguments, limits=limits)
+        try:
+            return self._drive(choice, work)
+        except DamagedState:
+            if not choice.restart:
+                raise
+        log.warning("The crawl's state is damaged, so all of it is discarded.")
+        choose_scheduler(self._scheduler or settings.redis, settings.state_dir).discard(
+            self.spider_id
+        )
+        return self._drive(choice, work)
+
+    def _drive(
+        self, choice: RunChoice, work: Callable[[Engine], None]
+    ) -> tuple[Result, int | None]:
+        began = time.monotonic()
         with self._opened() as engine, _stopping_on_signals(engine) as caught:
-            scheduler = engine.scheduler
-            if choice.resume:  # For a command that a user typed, an outage may be a wrong URL.
+            scheduler, choice = (
+                engine.scheduler,
+                replace(choice, program=Program.of(self.processor)),
+            )
+            if not (choice.join or choice.run_id):  # What seems an outage may be a wrong URL.
+                scheduler.patience = min(self.settings.max_defer, FIRST_CONTACT)
                 scheduler.run()
             scheduler.patience = self.settings.max_defer
             targets = [store.name for store in engine.parts.chain.stores]
@@ -181,7 +212,9 @@ def _stopping_on_signals(engine: Engine) -> Iterator[list[int]]:
 
     def on_signal(number: int, _frame: object) -> None:
         caught.append(number)
-        engine.parts.stop_requests += 1
+        # One SIGTERM often arrives twice: sent to a whole group, and passed on by its leader.
+        if number == signal.SIGINT or not engine.parts.stop_requests:
+            engine.parts.stop_requests += 1
         engine.scheduler.patience = 0
         if engine.parts.stop_requests > 2:  # Something does not yield. Leases make this safe too.
             raise KeyboardInterrupt

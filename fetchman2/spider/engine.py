@@ -45,7 +45,9 @@ class Engine:
                 callbacks.storable(request).to_bytes()
         with ExitStack() as stack:
             for exporter in self._exporters:
-                stack.enter_context(exporter.opened())
+                stack.enter_context(
+                    exporter.opened(f"{self._spider_id} of {self.scheduler.location}")
+                )
             yield
 
     @contextmanager

@@ -6,33 +6,30 @@ import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
-from itertools import islice
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from fetchman2.errors import SchedulerError, UsageError
-from fetchman2.packing import pack
-from fetchman2.result import Result, counted
+from fetchman2.packing import pack, unpack
+from fetchman2.processor.identity import Program
+from fetchman2.result import counted
+from fetchman2.scheduler.client import is_dead_neighbour
 from fetchman2.scheduler.contract import (
-    ANSWERS,
-    EXAMPLES,
-    NOTES,
     PAST,
-    REFUSALS,
     Batch,
     Change,
     Run,
     Scheduler,
     Terms,
     read_counts,
-    read_stats,
 )
+from fetchman2.scheduler.failures import keep_failures
 from fetchman2.settings import Settings
 from fetchman2.web.request import digest
 
 log = logging.getLogger("fetchman2")
 
-MAX_NOTES = 10
+OWNER = "owner"  # The state space of the program and the limits that a run belongs to.
 _NAME = re.compile(r"\w[\w.:+@-]{0,99}")
 
 
@@ -43,6 +40,8 @@ class RunChoice:
     restart: bool = False
     resume: bool = True  # False for helper processes, which must not undo a `stop`.
     arguments: Mapping[str, Any] = field(default_factory=dict)
+    program: Program | None = None
+    limits: Mapping[str, int | None] = field(default_factory=dict)  # By setting.
 
 
 def require_name(name: object, what: str) -> str:
@@ -76,8 +75,9 @@ def open_run(scheduler: Scheduler, choice: RunChoice, targets: list[str]) -> Run
         run_id = choice.run_id or f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}"
         new = Run(run.generation + 1 if run else 1, run_id, signature, targets, time.time())
         if scheduler.begin(new):
+            _record_owner(scheduler, choice)
             return new
-        choice = RunChoice(choice.run_id, arguments=choice.arguments)  # Another worker was first.
+        choice = replace(choice, restart=False)  # Another worker was first.
 
 
 def abandon_if_untouched(scheduler: Scheduler) -> None:
@@ -95,6 +95,7 @@ def _untouched(scheduler: Scheduler) -> bool:
 def _resumed(
     scheduler: Scheduler, run: Run, choice: RunChoice, signature: str, targets: list[str]
 ) -> Run:
+    _require_owner(scheduler, run, choice)
     if run.targets != targets or run.signature != signature:
         outputs = ", ".join(run.targets) or "none"
         differs = (
@@ -106,6 +107,7 @@ def _resumed(
             f"The unfinished run {run.id} was begun with {differs}. Give the same again to "
             "resume it, or add --restart to discard its queue."
         )
+    _record_owner(scheduler, choice)
     if choice.resume:
         paused = " It is paused until `fetchman2 resume`." if run.status == "paused" else ""
         log.log(
@@ -116,36 +118,45 @@ def _resumed(
     return run
 
 
+def _record_owner(scheduler: Scheduler, choice: RunChoice) -> None:
+    if choice.program:
+        owner = pack([list(choice.program), dict(choice.limits)])
+        scheduler.apply(Batch(changes=[Change("put", OWNER, "", owner)]))
+
+
+def _require_owner(scheduler: Scheduler, run: Run, choice: RunChoice) -> None:
+    if choice.program is None or (stored := scheduler.get(OWNER, "")) is None:
+        return
+    described, limits = unpack(stored)
+    if not choice.program.may_be(owner := Program(*described)):
+        raise UsageError(
+            f"The unfinished run {run.id} belongs to {owner.path or 'another program'}, whose "
+            "processor has the same id. Give this one a spider_id of its own. If it is the same "
+            "program, moved and changed, state the present id as its spider_id."
+        )
+    seen = scheduler.overview()
+    has_workers = any(t > seen.now and not is_dead_neighbour(w) for w, t in seen.workers.items())
+    for name, own in choice.limits.items():
+        theirs = limits.get(name)
+        is_tighter = own is not None and (theirs is None or own < theirs)
+        if own != theirs and (is_tighter or has_workers):
+            raise UsageError(
+                f"The unfinished run {run.id} has {name}={theirs}, and {name}={own} would change "
+                "that for all its workers. Give the same to go on with it; for a trial beside it, "
+                "give it another spider_id; or add --restart to discard its queue."
+            )
+
+
 def _remember(scheduler: Scheduler, run: Run) -> None:
+    if count := keep_failures(scheduler, run.id):
+        left = counted(count, "failure")
+        log.info("A new run begins. The last one left %s, listed by `failed --last`.", left)
     changes = [Change("put", PAST, run.id, b"1")]
     if run.status == "finished":
         stats = read_counts(scheduler)
         if scheduler.run() == run:  # Or else these are already the next run's.
             changes.append(Change("put", PAST, "", pack([run.id, stats])))
     scheduler.apply(Batch(changes=changes))
-
-
-def result_of(scheduler: Scheduler) -> Result:
-    run, overview = scheduler.run(), scheduler.overview()
-    assert run is not None
-    result = Result(read_stats(scheduler), run.id, finished=run.status == "finished")
-    if waiting := overview.waiting + overview.leased:
-        result["waiting"] = waiting
-    result.examples = {reason: url.decode() for reason, url in scheduler.scan(EXAMPLES)}
-    notes = (text.decode() for _, text in scheduler.scan(NOTES))
-    result.notes += sorted(islice(notes, MAX_NOTES))
-    if more := sum(1 for _ in notes):
-        result.notes.append(f"And so for {counted(more, 'more host')}: see the log.")
-    if result["fatal"]:
-        result.problems.append(f"The crawl is incomplete by {counted(result['fatal'], 'failure')}.")
-    if result["items_rejected"]:
-        result.problems.append(f"A store refused {result['items_rejected']:,} items.")
-    for host, refusals in read_counts(scheduler, REFUSALS).items():
-        answers = int(scheduler.get(ANSWERS, host) or 0)
-        # Refusals that retries overcame lost nothing.
-        if result["failed"] and refusals >= 3 and refusals * 2 > answers:
-            result.problems.append(f"{host} refused {refusals:,} of {answers:,} requests.")
-    return result
 
 
 def terms_of(settings: Settings) -> Terms:

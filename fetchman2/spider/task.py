@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, MutableMapping
 from contextvars import ContextVar
+from itertools import chain
 from typing import Any
 
 from gevent import GreenletExit
@@ -27,7 +28,7 @@ from fetchman2.fetch.retries import judge_failure, next_attempt
 from fetchman2.packing import unpack
 from fetchman2.pipeline.contract import ItemKey
 from fetchman2.scheduler.contract import STATS, SUSPECT_DEATHS, Batch, Entry, Lease
-from fetchman2.scheduler.failures import Failure
+from fetchman2.scheduler.failures import FIRST, Failure, strike_off
 from fetchman2.secrets import showable
 from fetchman2.spider.parts import Parts, Tools
 from fetchman2.spider.watchdog import Clocked
@@ -43,6 +44,7 @@ current_task: ContextVar["Task | None"] = ContextVar("current_task", default=Non
 FATAL_DEATHS = SUSPECT_DEATHS + 2  # One death alone may still be chance.
 # Anything else, even a `sys.exit` or a panic in a parser, fails only the request that raised it.
 _ENDS_THE_CRAWL = (Halt, SchedulerError, GreenletExit, KeyboardInterrupt)
+_UNDECIDED = (Outcome.POSTPONED, Outcome.RETRIED)
 _MANY_RESULTS = (list, tuple, set, Iterator)
 
 
@@ -99,6 +101,8 @@ class Task(Clocked):
             raise
         except BaseException as error:
             self._fail_in_code(error)
+        if (listed_as := self.request.trail.listed_as) and self.outcome not in _UNDECIDED:
+            strike_off(tools.client.scheduler, listed_as, self.batch)
         for key, failure in self._lacking.items():  # Each page lists its own, so that counts agree.
             failure.record(digest(f"{self.key} {key}".encode()).hex(), self.batch)
         if self.request.trail.emitted:
@@ -238,10 +242,13 @@ class Task(Clocked):
         else:
             self.items.append(cleaned)
             if batch.unique_items:
-                self._claimed.add(batch.unique_items[-1][0])
+                self._claimed.add(unique := batch.unique_items[-1][0])
+                if unique in self.request.trail.claimed:  # It must not lose to itself.
+                    batch.items += batch.unique_items.pop()[1]
 
     def _is_claimed(self, key: str) -> bool:
-        return key in self._claimed or key in self._tools.claims
+        is_own = key in self.request.trail.claimed
+        return key in self._claimed or (not is_own and key in self._tools.claims)
 
     def _omit_stored_items(self) -> None:
         """On a `retry`: leave out what the failed attempt stored, with the same key and content."""
@@ -271,7 +278,7 @@ class Task(Clocked):
             request, slot = self._from_the_start(request)
         # A retry goes first once its delay is over: it tells whether the page or the host is bad.
         is_telling = outcome is Outcome.RETRIED and trail.attempts and not trail.free_attempts
-        priority = request.priority + bool(is_telling)
+        priority = FIRST if trail.listed_as else request.priority + bool(is_telling)
         self.batch.entries.append(
             Entry(b"", slot, priority, request.to_bytes(), delay, front=not is_sick)
         )
@@ -315,8 +322,15 @@ class Task(Clocked):
 
     def _fail(self, kind: str, cause: str, fatal: bool, trace: str = "") -> None:
         request, response = self.as_queued(), self.response
-        emitted = tuple({*request.trail.emitted, *map(digest, self.batch.items)})
-        request.trail = request.trail._replace(attempts=0, free_attempts=0, emitted=emitted)
+        trail, batch = request.trail, self.batch
+        stored = chain(batch.items, *(records for _, records in batch.unique_items))
+        request.trail = trail._replace(
+            attempts=0,
+            free_attempts=0,
+            emitted=tuple({*trail.emitted, *map(digest, stored)}),
+            claimed=tuple({*trail.claimed, *self._claimed}),
+            listed_as="",
+        )
         if request.trail.chain:
             cause = f"{cause} (after a redirect to {request.url})"
         url, (request, slot) = request.first_url, self._from_the_start(request)

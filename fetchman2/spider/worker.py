@@ -1,7 +1,5 @@
 """The worker loop: commit what is done, lease what fits, until the run ends or is stopped."""
 
-import os
-import socket
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,7 +11,7 @@ from gevent.event import Event
 from fetchman2.errors import Halt, SchedulerError, StoreUnavailable
 from fetchman2.fetch.fetcher import Fetcher
 from fetchman2.pipeline.claims import Claims
-from fetchman2.scheduler.client import SchedulerClient
+from fetchman2.scheduler.client import SchedulerClient, is_dead_neighbour
 from fetchman2.scheduler.contract import Grant, Run, Scheduler, export_role
 from fetchman2.sharing import current_crawl
 from fetchman2.spider.admission import Admission
@@ -59,7 +57,9 @@ class Worker:
         has_ended = False
         try:
             with parts.watchdog.watching(scheduler, spider_id, client.worker):
-                _release_dead_neighbours(scheduler)
+                # These need not be waited for until their leases run out.
+                for dead in filter(is_dead_neighbour, scheduler.overview().workers):
+                    scheduler.leave(dead, died=True)
                 if client.exchange(0).status == "finished":
                     return
                 exporters = [self._spawn(self._export, exporter) for exporter in self._export_due]
@@ -182,16 +182,3 @@ class Worker:
                 self._client.wake.set()
 
         return gevent.spawn(guarded)
-
-
-def _release_dead_neighbours(scheduler: Scheduler) -> None:
-    """A killed process of this machine need not be waited for until its lease runs out."""
-    for worker in scheduler.overview().workers:
-        host, pid, _ = worker.rsplit(":", 2)
-        if host == socket.gethostname():
-            try:
-                os.kill(int(pid), 0)
-            except ProcessLookupError:
-                scheduler.leave(worker, died=True)
-            except PermissionError:
-                continue

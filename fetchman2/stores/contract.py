@@ -1,6 +1,6 @@
 """What a store must do. Stores take items from the outbox, after the commit."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal, NamedTuple
 
@@ -15,6 +15,14 @@ class Written(NamedTuple):
     rejected: Sequence[tuple[Record, str]] = ()  # Each with the reason. The rest were written.
 
 
+class Writer(NamedTuple):
+    """The spider that writes to a store."""
+
+    name: str = ""
+    # Called with an output's name and what has befallen it: whether items are lost, and a sentence.
+    report: Callable[[str, bool, str], None] = lambda *_: None
+
+
 class Store:
     """Where items end up. One worker at a time writes to it, and any other can take over.
 
@@ -24,6 +32,7 @@ class Store:
     """
 
     name = ""  # Says which output this is, the same in every worker, and holds no password.
+    writer = Writer()  # Set before `open`.
     blocking = False  # True if its calls block: they then run in a thread of their own.
     interval = 0.1  # Seconds that items may wait for their batch to fill.
     # Where it cannot hold a NUL character. There it gets U+FFFD in its place.

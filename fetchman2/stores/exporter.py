@@ -14,11 +14,20 @@ from gevent.threadpool import ThreadPool
 from fetchman2.errors import FetchmanError, StoreError, StoreUnavailable
 from fetchman2.mending import Mender
 from fetchman2.packing import unpack
-from fetchman2.scheduler.contract import STATS, Batch, Delivery, Scheduler
+from fetchman2.scheduler.contract import (
+    BATCH_BYTES,
+    LOSSES,
+    NOTES,
+    STATS,
+    Batch,
+    Change,
+    Delivery,
+    Scheduler,
+)
 from fetchman2.scheduler.failures import reject
 from fetchman2.secrets import redact
 from fetchman2.sharing import borrowed
-from fetchman2.stores.contract import Record, Store
+from fetchman2.stores.contract import Record, Store, Writer
 from fetchman2.stores.formats import to_json
 from fetchman2.stores.journal import in_thread
 from fetchman2.stores.named import NamedStores, kinds_space
@@ -39,6 +48,7 @@ class Exporter:
         self._thread = ThreadPool(1) if store.blocking else None
         self._turn = _turns.setdefault(id(store), Semaphore())
         self._due_at = 0.0
+        self._reports: list[Change] = []
 
     def is_due(self, outbox_end: int) -> bool:
         """Whether a batch is full, or its items have waited long enough."""
@@ -76,10 +86,13 @@ class Exporter:
                 batch, position = Batch(), delivery.position
                 checkpoint = self.call(self.store.prepare, delivery.checkpoint)
                 more = checkpoint != delivery.checkpoint  # A fresh start is recorded first.
+                if self._reports:
+                    scheduler.apply(Batch(changes=self._reports))
+                    self._reports = []
                 if not more:
                     checkpoint = self._write(delivery, run_id, batch)
                     position += len(delivery.items)
-                    more = len(delivery.items) == BATCH_SIZE
+                    more = _is_full(delivery.items)
                 if sealed := seal and not more:
                     self.call(self.store.publish)
                 if not scheduler.advance(worker, self.target, position, checkpoint, sealed, batch):
@@ -99,6 +112,9 @@ class Exporter:
     def forget(self, scheduler: Scheduler, run_id: str) -> None:
         self._opened_more(scheduler, run_id)
         self.call(self.store.forget)
+
+    def _report(self, output: str, is_loss: bool, text: str) -> None:
+        self._reports.append(Change("put", LOSSES if is_loss else NOTES, output, text.encode()))
 
     def _write(self, delivery: Delivery, run_id: str, batch: Batch) -> bytes:
         records = [
@@ -133,7 +149,8 @@ class Exporter:
             raise StoreError(f"Cannot write {self.store.name}: {redact(cause)}") from error
 
     @contextmanager
-    def opened(self) -> Iterator[None]:
+    def opened(self, writer: str) -> Iterator[None]:
+        self.store.writer = Writer(writer, self._report)
         with ExitStack() as stack:
             if self._thread is not None:
                 stack.callback(self._thread.kill)
@@ -159,6 +176,10 @@ def _may_hold_nul(item: dict[str, Any]) -> bool:
         return b"\\u0000" in to_json(item)
     except (TypeError, ValueError, RecursionError):
         return True
+
+
+def _is_full(items: list[bytes]) -> bool:
+    return len(items) == BATCH_SIZE or sum(map(len, items)) >= BATCH_BYTES
 
 
 def _is_finished(scheduler: Scheduler) -> bool:

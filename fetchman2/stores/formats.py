@@ -9,11 +9,11 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from decimal import Decimal
-from itertools import islice
 from typing import IO, Any, cast
 
 import msgspec
 
+from fetchman2.scheduler.contract import in_batches
 from fetchman2.stores.contract import Record, Store, Written
 from fetchman2.stores.journal import Items, JournalStore, SpooledStore
 from fetchman2.stores.refusals import convert_each
@@ -36,7 +36,7 @@ class JsonLinesStore(JournalStore):
     def render(self, items: Items, output: IO[bytes]) -> None:
         lines = map(self.encode, items())
         output.write(self.join([]))
-        while some := list(islice(lines, 1000)):
+        for some in in_batches(lines, len):
             output.write(self.join(some))
 
     def publish(self) -> None:

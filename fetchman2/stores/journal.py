@@ -3,6 +3,8 @@
 import fcntl
 import logging
 import os
+import shutil
+import socket
 import tempfile
 import time
 import zlib
@@ -18,6 +20,7 @@ import msgpack
 from fetchman2.errors import StoreError
 from fetchman2.packing import pack, unpack
 from fetchman2.stores.contract import Record, Store, Written
+from fetchman2.stores.ownership import Claim, taken
 from fetchman2.stores.refusals import convert_each
 
 log = logging.getLogger("fetchman2")
@@ -26,12 +29,13 @@ Items = Callable[[], Iterator[dict[str, Any]]]
 
 
 class JournalStore(Store):
-    """A checkpoint lists a mark (inode, size, checksum of the end) for each file of the run.
+    """A checkpoint lists a mark (inode, size, checksum of the end, host) for each file of the run.
 
     There are several only if the exporter has moved between machines.
     """
 
     _file: BufferedRandom
+    _claim: Claim | None = None
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = self.journal = Path(path).expanduser().resolve()
@@ -54,6 +58,14 @@ class JournalStore(Store):
             if not self.path.is_file():
                 raise StoreError(f"Cannot write {self.name}: it is not a regular file")
             self.path.open("r+b").close()
+        self._claim = self._claim or Claim(self.path, self.writer.name)
+        if self._claim.owner != self.writer.name:  # Two crawls were given this very object.
+            raise taken(self.path, self._claim.owner)
+
+    def close(self) -> None:
+        claim, self._claim = self._claim, None
+        if claim:
+            claim.release()
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:
@@ -74,19 +86,26 @@ class JournalStore(Store):
         marks = unpack(checkpoint) if checkpoint else []
         found = os.fstat(self._file.fileno())
         for mark in reversed(marks):
-            inode, size, checksum = mark
+            inode, size, checksum, *_ = mark
             # A copy is only cut where nobody else would have added to it.
             is_copy = size > 0 and (size == found.st_size or self.journal != self.path)
             same_file = inode == found.st_ino or is_copy
             if same_file and size <= found.st_size and self._checksum(size) == checksum:
                 if size < found.st_size:
-                    self._file.truncate(size)
+                    self._cut_back(size)
                 return pack([*(other for other in marks if other is not mark), mark])
-        if any(size for _, size, _ in marks):
-            log.warning(
-                "%s is not as this run left it: it was changed, or is on another machine. "
-                "The remaining items go to a new file.",
-                self.name,
+        own = [mark for mark in marks if mark[3:] == [socket.gethostname()]]
+        if own and not found.st_size:
+            self._tell(
+                True,
+                f"{self.journal.name} was removed or emptied during the run, so {self.name} lacks "
+                "the items from before. Run again to get them all.",
+            )
+        elif any(mark[1] for mark in marks):
+            self._tell(
+                False,
+                f"{self.name} is not as this run left it: it was changed, or is on another "
+                "machine. The remaining items go to a new file.",
             )
         self.clear_the_way()
         # A new inode, or another run that had left this file empty would take it for its own.
@@ -94,6 +113,23 @@ class JournalStore(Store):
         fresh.chmod(found.st_mode)
         fresh.replace(self.journal)
         return pack([*marks, [self.journal.stat().st_ino, 0, 0]])
+
+    def _cut_back(self, size: int) -> None:
+        """What follows the checkpoint comes again. But someone else may have added to the file."""
+        file = self._file
+        file.seek(max(size, self._claim.own_end(file.fileno()) if self._claim else 0))
+        if self.journal == self.path and file.peek(1):
+            aside = self.path.with_name(
+                name_aside(self.path.name, time.time(), lambda n: self.path.with_name(n).exists())
+            )
+            with aside.open("xb") as kept:
+                shutil.copyfileobj(file, kept)
+            self._tell(False, f"What was added to {self.name} from outside is now in {aside.name}.")
+        file.truncate(size)
+
+    def _tell(self, is_loss: bool, text: str) -> None:
+        log.warning("%s", text)
+        self.writer.report(self.name, is_loss, text)
 
     def clear_the_way(self) -> None:
         """The journal is about to be replaced: lose nothing of an earlier run."""
@@ -103,12 +139,15 @@ class JournalStore(Store):
         encoded, rejected = convert_each(records, lambda record: self.encode(record.item))
         file = self._file
         file.seek(0, os.SEEK_END)
-        file.write(self.join([item for _, item in encoded]))
+        addition = self.join([item for _, item in encoded])
+        if self._claim:
+            self._claim.announce(file.fileno(), addition)
+        file.write(addition)
         file.flush()
         # The outbox forgets these items next, so they must be on the disk first.
         in_thread(os.fsync, file.fileno())
         size = file.tell()
-        mark = [os.fstat(file.fileno()).st_ino, size, self._checksum(size)]
+        mark = [os.fstat(file.fileno()).st_ino, size, self._checksum(size), socket.gethostname()]
         return Written(pack([*unpack(checkpoint)[:-1], mark]), rejected)
 
     def _checksum(self, size: int) -> int:

@@ -59,6 +59,7 @@ class NamedStores(Store):
             require_writable_folder(Path(path[: path.index("{")] + "_").expanduser())
         else:
             with closing(self._make(filled(self._target, run="run", kind="kind"))) as trial:
+                trial.writer = self.writer
                 trial.open()
 
     def cover(self, run_id: str, kinds: Iterable[str]) -> bool:
@@ -69,6 +70,7 @@ class NamedStores(Store):
         new = sorted(set(kinds if self.by_kind else [""]) - self._stores.keys())
         for kind in new:
             store = self._make(filled(self._target, run=run_id, kind=kind))
+            store.writer = self.writer
             store.open()
             self._stores[kind] = store
         return bool(new)

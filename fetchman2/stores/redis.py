@@ -13,16 +13,23 @@ from fetchman2.stores.contract import Record, Written
 from fetchman2.stores.database import DatabaseStore, key_values
 from fetchman2.stores.formats import to_json
 from fetchman2.stores.refusals import convert_each
+from fetchman2.web.request import digest
 
-# Consumers may pop from the list, so how far a run has come is counted beside it.
+# Consumers may pop from the list, so what a run has appended is remembered beside it. A count would
+# not do: a queue that has gone back in time gives its items again in another order.
 _APPEND = """
-local run, before = ARGV[1], tonumber(ARGV[2])
-local arrived = math.max(tonumber(redis.call('HGET', KEYS[2], run) or 0) - before, 0)
-if arrived < #ARGV - 2 then
-    redis.call('RPUSH', KEYS[1], unpack(ARGV, 3 + arrived))
-    redis.call('HSET', KEYS[2], run, before + #ARGV - 2)
+local arrived = 0
+if redis.call('EXISTS', KEYS[2]) == 0 then  -- A run in format 1 has only a count.
+    arrived = tonumber(redis.call('HGET', KEYS[3], ARGV[1]) or 0) - tonumber(ARGV[2])
 end
+for index = 4, #ARGV, 2 do
+    if redis.call('SADD', KEYS[2], ARGV[index]) == 1 and index / 2 - 1 > arrived then
+        redis.call('RPUSH', KEYS[1], ARGV[index + 1])
+    end
+end
+redis.call('EXPIRE', KEYS[2], ARGV[3])
 """
+REMEMBERED_FOR = 30 * 24 * 3600  # Unless the run ends without failures.
 _OUTAGES = (
     redis.ConnectionError,
     redis.TimeoutError,
@@ -35,6 +42,7 @@ class RedisStore(DatabaseStore):
     """A checkpoint is a name for the run, and how many items it has appended."""
 
     _client: redis.Redis | None = None
+    _appended = ""
 
     def open(self) -> None:
         with self._connected() as client:
@@ -51,11 +59,22 @@ class RedisStore(DatabaseStore):
         entries = [entry for _, entry in converted]
         with self._connected() as client:
             if not self.key:
-                keys, values = [self.table, f"{self.table}:appended"], [v for _, v in entries]
-                client.eval(_APPEND, 2, *keys, run, count, *values)
+                counts, self._appended = f"{self.table}:appended", f"{self.table}:appended:{run}"
+                marked = [
+                    part
+                    for record, (_, value) in converted
+                    for part in (digest(record.key.encode(), value)[:10], value)
+                ]
+                keys = self.table, self._appended, counts
+                client.eval(_APPEND, 3, *keys, run, count, REMEMBERED_FOR, *marked)
             elif entries:
                 client.hset(self.table, mapping=dict(entries))
         return Written(pack([run, count + len(entries)]), rejected)
+
+    def forget(self) -> None:
+        if self._appended:
+            with self._connected() as client:
+                client.unlink(self._appended)
 
     def _entry(self, record: Record) -> tuple[bytes, bytes]:
         key = key_values(record.item, self.key)

@@ -80,6 +80,7 @@ def next_hop(request: Request, response: Response, max_redirects: int) -> Reques
         again=trail.again or again,
         probe=trail.probe,
         emitted=trail.emitted,
+        claimed=trail.claimed,
         attempts=trail.attempts if trail.redo else 0,
         free_attempts=trail.free_attempts if trail.redo else 0,
         first=trail.first,
@@ -103,6 +104,7 @@ def from_the_start(hop: Request) -> Request:
         attempts=trail.attempts,
         free_attempts=trail.free_attempts,
         emitted=trail.emitted,
+        claimed=trail.claimed,
         redo=tuple({*trail.redo, *trail.chain[1:], hop.url}),
     )
     return first

@@ -19,3 +19,5 @@ class Trail(NamedTuple):
     first: bytes = b""  # The stored request that began the chain, if that may be sent again.
     redo: tuple[str, ...] = ()  # The hops of an earlier attempt, which are no duplicates now.
     is_part: bool = False  # A page needed it, such as a file. It has no callback.
+    claimed: tuple[str, ...] = ()  # The `unique` values of the items that a failed attempt stored.
+    listed_as: str = ""  # Its key on the failure list, if it stays there until it is tried.

@@ -16,7 +16,8 @@ from fetchman2.web.response import Response
 PAGE_SIZE = 1000
 _SHARED_SETTINGS = ("ca_file", "timeout", "retries", "retry_delay", "max_defer", "user_agent")
 # Whatever FETCHMAN2_* variables say of the crawl, these calls go straight to the target.
-_DIRECT = dict.fromkeys(("redis", "record", "replay", "proxies", "max_pages", "cookies_file"), "")
+_UNSET = "redis", "record", "replay", "cache", "proxies", "max_pages", "cookies_file"
+_DIRECT: dict[str, str | None] = dict.fromkeys(_UNSET)
 _DIRECT |= {"downloader": "curl", "common_crawl": "no", "incremental": "no", "stay_up": "no"}
 
 
