@@ -11,7 +11,6 @@ from gevent.hub import Waiter
 
 from fetchman2.catalog import load
 from fetchman2.downloader import libcurl
-from fetchman2.downloader.allowance import SMALL, Allowance
 from fetchman2.downloader.body import Body
 from fetchman2.downloader.guard import is_private, private_address_refusal
 from fetchman2.downloader.issuers import Issuers
@@ -37,9 +36,8 @@ class _Transfer:
     request: Outgoing
     body: Body
 
-    def __init__(self, allowance: Allowance) -> None:
+    def __init__(self) -> None:
         self.curl: Any = pycurl.Curl()
-        self._allowance = allowance
         self.head = libcurl.Head()
         self.refusal: FetchmanError | None = None
         self.may_have_arrived = False
@@ -88,9 +86,6 @@ class _Transfer:
             setopt(pycurl.VERBOSE, int(not request.safe_to_repeat))
 
     def _receive(self, chunk: bytes) -> int | None:
-        size = self.body.size
-        if size > SMALL and not (self.request.sink or self._allowance.admits(self.curl, size)):
-            return int(pycurl.WRITEFUNC_PAUSE)
         try:
             self.body.write(chunk)
         except FetchmanError as refusal:
@@ -135,7 +130,6 @@ class _Transfer:
             raise
 
     def clear(self) -> None:
-        self._allowance.release(self.curl)
         self.head.clear()
         self.body.discard()
         del self.body, self.request
@@ -148,7 +142,6 @@ class CurlDownloader(OnePerCrawl):
         self.names = Names()
         self.issuers = Issuers(self._download, self._certificates_of)
         self._oddities = Oddities()
-        self._allowance = Allowance()
         self._concurrency = Settings.concurrency
         self._multi: Multi | None = None
         self._idle: list[_Transfer] = []
@@ -163,7 +156,7 @@ class CurlDownloader(OnePerCrawl):
         if (way := self._oddities.way_for(request)) is Way.LENIENT:
             return self.download_leniently(request)
         began, place = time.monotonic(), self.names.place_of(request)
-        transfer = self._idle.pop() if self._idle else _Transfer(self._allowance)
+        transfer = self._idle.pop() if self._idle else _Transfer()
         transfer.prepare(request, place, way, began)
         multi = self._start(transfer)
         try:
@@ -192,7 +185,7 @@ class CurlDownloader(OnePerCrawl):
     def _connected(self, request: Outgoing, *options: tuple[int, int]) -> Iterator[Any]:
         """A handle with a connection of its own, on which no request has been made."""
         began, place = time.monotonic(), self.names.place_of(request)
-        transfer = _Transfer(self._allowance)
+        transfer = _Transfer()
         for option, value in (pycurl.CONNECT_ONLY, 1), (pycurl.HTTPPROXYTUNNEL, 1), *options:
             transfer.curl.setopt(option, value)
         transfer.prepare(request, place, Way.LENIENT, began)

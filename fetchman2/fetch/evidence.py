@@ -26,7 +26,7 @@ Page = bytes | Request  # In its stored form, where that is at hand.
 class Evidence:
     """Of a host's answers, or of one callback's view of them. Times are monotonic."""
 
-    __slots__ = ("_count", "_key", "_shared_at", "_witnesses", "good_at", "run", "run_limit")
+    __slots__ = ("_key", "_shared_at", "_witnesses", "count", "good_at", "run", "run_limit")
 
     def __init__(self, key: str) -> None:
         self.good_at = 0.0  # When the latest request that went well was sent.
@@ -34,7 +34,7 @@ class Evidence:
         self.run_limit = SHORT_RUN
         self._key = key
         self._witnesses: deque[Page] = deque(maxlen=3)
-        self._count = 0
+        self.count = 0
         self._shared_at = 0.0
 
     def note_good(self, sent_at: float, witness: Page | None, client: SchedulerClient) -> None:
@@ -45,9 +45,9 @@ class Evidence:
         self.run_limit = SHORT_RUN
         if witness is not None:
             self._witnesses.append(witness)
-            self._count += 1
+            self.count += 1
             # Most hosts of a broad crawl give only a page or two.
-            if self._count > 2 and sent_at > self._shared_at + SHARE_EVERY:
+            if self.count > 2 and sent_at > self._shared_at + SHARE_EVERY:
                 self._share(client)
 
     def _share(self, client: SchedulerClient) -> None:
@@ -56,12 +56,13 @@ class Evidence:
             pages = [
                 page if isinstance(page, bytes) else page.to_bytes() for page in self._witnesses
             ]
-            stored = pack([self.good_at + client.now() - time.monotonic(), pages])
+            stored = pack([self.good_at + client.now() - time.monotonic(), self.count, pages])
             client.batch.changes.append(Change("put", WITNESSES, self._key, stored))
 
     def adopt_shared(self, client: SchedulerClient) -> None:
         if stored := client.scheduler.get(WITNESSES, self._key):
-            fleets_time, pages = unpack(stored)
+            fleets_time, count, pages = unpack(stored)
+            self.count = max(self.count, count)
             # The margin keeps this worker's own word from coming back as news.
             if (good_at := fleets_time - client.now() + time.monotonic() - 0.01) > self.good_at:
                 self.good_at = good_at
@@ -80,7 +81,8 @@ class Host:
         self.downloads = 0  # Under way.
         self.active_at = 0.0  # When the last one ended.
         self.delay = 0.0  # Between its turns.
-        self.credit = 1 - 5 * EARNED
+        self.credit = 1.0  # For second looks at pages that failed.
+        self.spare = 1.0  # For a witness to a failure that is most likely the page's own.
         self.inquiry: Event | None = None  # While a witness is being asked.
         self.spell_until = 0.0  # A failure that was sent before this was the host's doing.
         self.redirected = 0.0, ""  # When a request was last sent that led somewhere new, and where.

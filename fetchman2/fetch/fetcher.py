@@ -205,7 +205,7 @@ class Fetcher:
                 health.judge_failure(request, permit, failure, in_callback=True)
                 raise
         if hop := next_hop(request, response, self._settings.max_redirects):
-            health.judge_redirect(request, permit, hop, response.status_code, in_callback=True)
+            health.judge_redirect(request, permit, hop)
         else:
             health.note_good(request, permit, request)
         return response

@@ -42,6 +42,7 @@ from fetchman2.web.response import Response
 from fetchman2.web.trail import Trail
 
 MAX_HOSTS = 10_000
+ENOUGH_TO_COMPARE = 5  # Good answers, before a lone redirect is thought odd.
 
 
 class HostIsSick(Later):
@@ -55,7 +56,7 @@ class Suspect(NamedTuple):
     is_retried: bool = False  # Then it needs no second look.
     asked: float = 0.0  # Its Retry-After.
     status: int = 0
-    price: float = 0.0  # The credit that it takes to ask a witness for this failure alone.
+    is_common: bool = False  # Such failures may be many, so not each is worth a witness.
 
 
 def symptom_of(error: FetchmanError | None, callback: str = "") -> Symptom | None:
@@ -133,6 +134,8 @@ class HostHealth:
         if not callback:
             if host.credit < MAX_CREDIT:
                 host.credit += EARNED
+            if host.spare < 1:
+                host.spare += EARNED / 3
             if trail.attempts:  # So its failure was the host's.
                 host.blame = max(min(host.blame, 0) - 3, -6)
         if (symptom := permit.record.symptom) and symptom.callback == callback:
@@ -166,27 +169,19 @@ class HostHealth:
             may_pass(error) and self._settings.retries > 0,
             asked_wait(error) or 0.0,
             0 if response is None else response.status_code,
-            price=in_callback and not may_pass(error),  # Or a loop of them would cost double.
+            is_common=in_callback and not may_pass(error),
         )
         is_urgent = response is not None and not self._pacer.is_believed(response)
         is_final = not will_retry(request, error, self._settings)
         if self._is_hosts_fault(suspect, is_final, is_urgent) and may_repeat(request, error):
             self._send_again(suspect)
 
-    def judge_redirect(
-        self,
-        request: Request,
-        permit: HeldPermit,
-        hop: Request,
-        status: int,
-        *,
-        in_callback: bool = False,
-    ) -> None:
+    def judge_redirect(self, request: Request, permit: HeldPermit, hop: Request) -> None:
         """The same for a redirect. Once queued, all but the first would be duplicates."""
         address = address_of(hop.url)
         if not (self._is_judged(permit) and may_ask_again(request)) or hop.trail.again:
             return
-        if _path_of(address) == _path_of(address_of(request.url)):
+        if _is_respelling(address_of(request.url), address):
             return
         host = self.host(permit.slot)
         host.note_redirect(request.url, address, permit.sent_at)
@@ -194,7 +189,7 @@ class HostHealth:
         if sick and sick.address != address:
             return
         symptom = Symptom(f"its pages redirect to {address[:200]}", address=address)
-        suspect = Suspect(request, permit, symptom, status=status, price=1 + in_callback)
+        suspect = Suspect(request, permit, symptom, is_common=True)
         if self._is_hosts_fault(suspect, True, False):
             self._send_again(suspect)
 
@@ -237,16 +232,18 @@ class HostHealth:
         if is_urgent and not host.inquiry and permit.sent_at > host.spell_until:
             self._inquire(host, suspect)
         while host.inquiry or not (permit.sent_at <= host.spell_until or is_cleared()):
-            if self._await_word(host, failed_at, is_brief=bool(suspect.price)):
+            if self._await_word(host, failed_at, is_brief=suspect.is_common):
                 continue
             evidence.adopt_shared(self._client)
             if host.inquiry or permit.sent_at <= host.spell_until or is_cleared():
                 continue
-            is_lasting = suspect.status in (301, 308) and not is_alike()
-            is_needed = not suspect.price or (symptom.address and is_alike())
-            if is_lasting or not (is_needed or host.credit >= suspect.price):
-                return False
-            self._inquire(host, suspect)
+            if suspect.is_common and not (symptom.address and is_alike()):
+                if host.spare < 1 or evidence.count < ENOUGH_TO_COMPARE:
+                    return False
+                self._inquire(host, suspect)
+                host.spare -= permit.sent_at > host.spell_until
+            else:
+                self._inquire(host, suspect)
         if permit.sent_at <= host.spell_until:
             return True
         return is_alike() and host.credit >= 2 and self._works_now(host, suspect)
@@ -376,5 +373,8 @@ class HostHealth:
                 permit.renew()
 
 
-def _path_of(address: str) -> str:
-    return address[len(urls.origin_of(address)) :].rstrip("/").lower()
+def _is_respelling(source: str, target: str) -> bool:
+    """Whether a redirect leads to the same page by another name, as most do."""
+    old, new = (url[len(urls.origin_of(url)) :].rstrip("/").lower() for url in (source, target))
+    name = old.rpartition("/")[2].partition(".")[0]
+    return old == new or (len(name) > 3 and name in new)

@@ -147,7 +147,7 @@ class Task(Clocked):
         fetcher.capacity.bytes_in_hand += self._size
         if status not in parts.processor.handle_statuses:
             if hop := next_hop(request, response, parts.settings.max_redirects):
-                fetcher.health.judge_redirect(request, permit, hop, status)
+                fetcher.health.judge_redirect(request, permit, hop)
                 if request.is_required and not parts.processor.allows(hop):
                     why = f"It redirects to {hop.url}, outside allowed_domains"
                     raise Refused("out_of_scope", why)

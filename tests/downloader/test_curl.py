@@ -10,7 +10,6 @@ from support.odd import outcomes, raw
 from support.services import Nginx
 
 from fetchman2 import Outgoing, Request
-from fetchman2.downloader import allowance
 from fetchman2.downloader.curl import CurlDownloader
 
 
@@ -48,8 +47,7 @@ def test_a_kept_connection_that_the_server_has_closed_costs_no_retry(site):
     assert [answer.text for answer in answers] == ["ok"] * 5
 
 
-def test_large_bodies_wait_for_room_and_all_arrive(tmp_path, monkeypatch):
-    monkeypatch.setattr(allowance, "SHARED", 1_000_000)
+def test_large_bodies_wait_on_disk_and_all_arrive(tmp_path):
     content = Random(1).randbytes(3_000_000)
     (tmp_path / "large").write_bytes(content)
     for tls in (False, True):

@@ -39,7 +39,8 @@ def test_paths_and_checksums_join_the_item_and_each_file_is_fetched_once(site):
     assert {path.name: path.read_bytes() for path in Path("out").iterdir()} == {
         first["path"]: b"aaa", second["path"]: b"",
     }  # fmt: skip
-    assert len(site.hits_of("/a.PNG?v=1")) == len(site.hits_of("/c")) == 1
+    assert len(site.hits_of("/c")) == 1 and result["files/downloaded"] == 2
+    assert len(site.paths) == 5 + 3 + result["probes"] and result["probes"] <= 1
 
 
 def test_a_file_that_fails_is_reported_in_the_item(site, make_site):

@@ -61,7 +61,7 @@ class Simulation:
             pipelines=", ".join(pipelines),
             guard='@check(css="h1")' * is_guarded,
         )
-        self.output = draw.choice(["o.jsonl", "o.csv", "o.db"])
+        self.output = draw.choice(["o.jsonl", "o.csv", "sqlite:///o.db"])
         settings = {"retry_delay": 0.02, "max_defer": MAX_DEFER, "retries": draw.choice([1, 3])}
         settings |= draw.choice([{}, {}, {"concurrency": 1}, {"host_delay": 0.004}])
         self.command = ["run", write_spider(spider), "-o", self.output, "--run-id", "one"]
