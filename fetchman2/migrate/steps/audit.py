@@ -1,5 +1,6 @@
 """Finding the pages that a rule, written or learned, has read wrongly."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -12,6 +13,7 @@ _REPEATS, _MANY_REPEATS, _SHARE = 3, 10, 0.1
 _LEAST_WORDS = 20  # Of main text. A page with less may be as good as empty on the old site too.
 _MEDIA = ".//img | .//video | .//audio | .//iframe | .//object | .//embed | .//svg"
 _HEADINGS = ".//h1 | .//h2 | .//h3 | .//h4 | .//h5 | .//h6 | .//script | .//style"
+_PLAINLY_TEXT = re.compile(r"<p(?: [^<>]*)?>\s*[^<\s]")
 _EXAMPLES = 3
 
 
@@ -40,6 +42,8 @@ class Audit(Step):
 
 def _is_emptied(item: Item) -> bool:
     for key in html_fields(item):
+        if _PLAINLY_TEXT.search(item[key]):  # It spares most pages a parse.
+            return False
         tree = _without(item[key], _HEADINGS)
         if tree.xpath(f"normalize-space() or {_MEDIA}"):
             return False

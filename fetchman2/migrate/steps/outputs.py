@@ -77,11 +77,12 @@ class LocalOutput(Step):
         self.sitemap = self.migration.new_sitemap()
         files = self._rearrange(spool)
         self.study(spool, files)
+        folder_url = self.path.resolve().as_uri()
         for item, file in zip(spool, files, strict=True):
             if file is not None:
                 item["_address"] = quote(self.address(file))
                 if not self.migration.dry_run:
-                    item["_output"] = f"{self.path.resolve().as_uri()}/{quote(file)}"
+                    item["_output"] = f"{folder_url}/{quote(file)}"
                 self.debug(item, file)
                 content = content_bytes(item) if is_file(item) else self.render(item, file).encode()
                 record = Record(file, item.get("_orig_path"), title_of(item), "remoteUrl" in item)
