@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import compress, islice
 
 from fetchman2.content import Content, Template, extract, learn_templates
 from fetchman2.content.blocks import Blocks
@@ -80,22 +80,19 @@ class TemplateAuto(Step):
         size = _words(text for text in own if text in kept)
         if has_body and size * 2 >= _words(own):
             return None
-        main = extract(page).html
-        found = Blocks(parse(main))
+        main = Blocks(parse(extract(page).html))
         # On a very small site, even the body text of the pages may be the same.
-        missed = [
-            text
-            for text, linked in zip(found.texts, found.linked, strict=True)
-            if text not in kept and (hash(text) not in self._frame or not (has_body or linked))
+        is_content = [
+            hash(text) not in self._frame or not (has_body or linked or main.tags[box] in HEADINGS)
+            for text, linked, box in zip(main.texts, main.linked, main.owners, strict=True)
         ]
-        if _words(missed) <= size * has_body:
+        chosen = set(compress(main.texts, is_content))
+        if _words(chosen - kept) <= size * has_body:
             return None
-        chosen = set(found.texts)
-        if _words(text for text in own if text in chosen) * 2 >= _words(own):
-            return main
-        blocks = Blocks(parse(page))  # Such as a list of links, which has no main text to speak of.
-        rest = blocks.prune([hash(text) not in self._frame for text in blocks.texts])
-        return Content(blocks.root, main=rest).html
+        if _words(text for text in own if text in chosen) * 2 < _words(own):
+            main = Blocks(parse(page))  # Such as a list of links, which has little main text.
+            is_content = [hash(text) not in self._frame for text in main.texts]
+        return Content(main.root, main=main.prune(is_content)).html
 
     def _print(self) -> None:
         lines = [
