@@ -49,6 +49,7 @@ def test_it_says_which_learned_rule_read_a_page_and_what_that_dropped():
     text = "<p>Story %d tells how the harbour was built, and who paid for all of the stone.</p>"
     menu = "".join(f'<p><a href="{n}.html">Read all about harbour {n}</a></p>' for n in range(8))
     files = {f"{n}.html": page(f"Story {n}", text % n * 3, menu) for n in range(8)}
+    files = {name: html.replace("<nav>", "<body><nav>") for name, html in files.items()}
     files["3.html"] += "<footer>Thanks to the ferry</footer>"
     migrate(write_files(files) + "/0.html", dry_run=True)
     ((name, pages, rule),) = rows("Templates")
