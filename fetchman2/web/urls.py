@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from urllib.parse import quote, unquote
 
-from ada_url import URL, join_url, normalize_url
+from upa_url import URL
 
 from fetchman2.errors import UsageError
 from fetchman2.secrets import redact
@@ -13,6 +13,7 @@ MAX_URL_LENGTH = 16_384
 MAX_REFERRER_LENGTH = 4096
 WEB_SCHEMES = ("http://", "https://")
 LOGOUT = re.compile(r"(?i)[/=_.](log|sign)[-_]?(out|off)\b(?![-_])")
+_NO_URL = (RuntimeError, TypeError)  # The second is for what is no text, or has half an emoji.
 _ESCAPE = re.compile(r"%[0-9a-fA-F]{2}")
 _ROUTE = re.compile(r"!?/.|![^/]")
 _UNRESERVED = re.compile(r"[A-Za-z0-9._~-]")
@@ -27,8 +28,8 @@ class DeadLink(str):
 def parse(url: str) -> str:
     """The normal form of a full http(s) URL."""
     try:
-        normal = normalize_url(url)
-    except (ValueError, AttributeError):
+        normal: str = URL(url).href
+    except _NO_URL:
         normal = ""
     if not normal.startswith(WEB_SCHEMES):
         raise UsageError(
@@ -54,7 +55,7 @@ def parse_proxy(text: str) -> str:
         scheme = known[scheme.lower()]
         if not parts.hostname or parts.pathname.strip("/") or parts.search or parts.hash:
             raise ValueError
-    except (ValueError, KeyError):
+    except (*_NO_URL, ValueError, KeyError):
         raise UsageError(
             "A proxy is written http://user:password@host:port, or with https:// or socks5://. "
             "In a password, write @ / ? and # as %40 %2F %3F and %23."
@@ -69,8 +70,8 @@ def join(base: str, href: str, encoding: str = "utf-8") -> str:
     if encoding != "utf-8" and not href.isascii():
         href = _encode_query(href, encoding)
     try:
-        url = join_url(base, href)
-    except ValueError:
+        url: str = URL(href, base).href
+    except _NO_URL:
         return DeadLink(href)
     return url if url.startswith(WEB_SCHEMES) else DeadLink(url)
 

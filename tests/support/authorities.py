@@ -12,8 +12,8 @@ from cryptography.hazmat.primitives.serialization import Encoding
 class Certificate:
     """That of an authority, or with `address` that of a server."""
 
-    def __init__(self, name, issuer=None, at=(), *, address=None, days=2, extensions=()):
-        self.key = ec.generate_private_key(ec.SECP256R1())
+    def __init__(self, name, issuer=None, at=(), *, address=None, days=2, extensions=(), key=None):
+        self.key = key or ec.generate_private_key(ec.SECP256R1())
         self.name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
         issuer, now = issuer or self, datetime.now(UTC)
         builder = x509.CertificateBuilder(
