@@ -3,6 +3,7 @@
 import zlib
 from collections import Counter, defaultdict
 from math import sqrt
+from statistics import fmean
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -20,11 +21,10 @@ from fetchman2.content.tree import parse
 ROWS_A_PAGE = 150
 LEAST_SITES = 5  # A word must stand on this many sites to get a weight.
 RIDGE = 36
-UNITS = 32
 BATCH = 256
 DECAY = 0.003
-OF_BLOCKS = {"epochs": 10, "dropout": 0.15}
-OF_REGIONS = {"epochs": 5, "dropout": 0.05}
+OF_BLOCKS = {"width": 24, "epochs": 12, "dropout": 0.15}
+OF_REGIONS = {"width": 16, "epochs": 5, "dropout": 0.05}
 ARTICLE_WEIGHT = 1.5  # Their labels agree with each other best.
 RATE = 0.003
 
@@ -119,8 +119,8 @@ def fit(pages):
     return {
         "names": names,
         "words": words,
-        "blocks": _network(pages, tables, **OF_BLOCKS),
-        "regions": _network(pages, regions, **OF_REGIONS),
+        "blocks": _committee(2, pages, tables, **OF_BLOCKS),
+        "regions": _committee(3, pages, regions, **OF_REGIONS),
     }
 
 
@@ -165,17 +165,28 @@ def _ridge(pages, tables):
     return {w: round(x, 3) for w, x in zip(words, solution.tolist(), strict=True) if abs(x) > 0.005}
 
 
-def _network(pages, tables, epochs, dropout):
+def _committee(count, pages, tables, **settings):
+    """Several networks from different starts, side by side as one that gives their mean."""
+    members = [_network(pages, tables, **settings, seed=seed) for seed in range(count)]
+    return members[0] | {
+        "hidden": [row for member in members for row in member["hidden"]],
+        "hidden_bias": [bias for member in members for bias in member["hidden_bias"]],
+        "output": [round(x / count, 4) for member in members for x in member["output"]],
+        "output_bias": round(fmean(member["output_bias"] for member in members), 4),
+    }
+
+
+def _network(pages, tables, width, epochs, dropout, seed=0):
     """Adam on weighted cross-entropy, with dropout of inputs and weight decay."""
     table = np.vstack([tables[page].T[page.rows] for page in pages])
     labels, weights = _targets(pages)
     mean, deviation = table.mean(axis=0), table.std(axis=0) + 0.001
     table = ((table - mean) / deviation).clip(-LIMIT, LIMIT)
     labels, weights = labels.astype("f"), (weights / weights.mean() / BATCH).astype("f")
-    chance = np.random.default_rng(0)
-    hidden = chance.standard_normal((UNITS, table.shape[1]), "f") / 20
-    output = chance.standard_normal(UNITS, "f") / 20
-    hidden_bias, output_bias = np.zeros(UNITS, "f"), np.zeros((), "f")
+    chance = np.random.default_rng(seed)
+    hidden = chance.standard_normal((width, table.shape[1]), "f") / 20
+    output = chance.standard_normal(width, "f") / 20
+    hidden_bias, output_bias = np.zeros(width, "f"), np.zeros((), "f")
     parameters = [hidden, hidden_bias, output, output_bias]
     speeds, squares = ([np.zeros_like(p) for p in parameters] for _ in range(2))
     order = np.concatenate([chance.permutation(len(table)) for _ in range(epochs)])
