@@ -290,7 +290,9 @@ class Fetcher:
             host.active_at, host.delay = time.monotonic(), permit.record.delay
             if crawl_delay is not None:
                 permit.sent_at = began
-                if shows_strain(outcome):
+                if outgoing.is_probe:  # A longer pause would only put off the verdict.
+                    outcome = None
+                elif shows_strain(outcome):
                     status = getattr(outcome, "status_code", 0)
                     is_own = self.health.is_pages_strain(host, outgoing.url, status)
                     outcome = Response(outgoing) if is_own else outcome  # As good as any answer.

@@ -201,7 +201,8 @@ class HostHealth:
         request, spells = suspect.request, suspect.request.trail.free_attempts
         if not suspect.permit.record.symptom:
             if spells >= MAX_FREE_ATTEMPTS:
-                return
+                why = f"{suspect.permit.slot} fell sick each time: {suspect.symptom.cause}"
+                raise Refused("host_down", why)
             request.trail = request.trail._replace(attempts=0, free_attempts=spells + 1)
         trace("Retrying %r once its host is well: %s", request, suspect.symptom.cause)
         raise HostIsSick
@@ -268,11 +269,12 @@ class HostHealth:
     def _inquire(self, host: Host, suspect: Suspect) -> None:
         """Ask the witnesses. Afterwards every failure so far is the host's, or else its page's."""
         evidence, began = host.evidence(suspect.symptom.callback), time.monotonic()
-        is_run = len(evidence.run) >= evidence.run_limit
         host.inquiry = inquiry = Event()
         try:
             with self._capacity.aside():
-                if self._is_sick(host, suspect) or (is_run and self._works_now(host, suspect)):
+                if self._is_sick(host, suspect) or (
+                    evidence.count and self._works_now(host, suspect)
+                ):
                     host.spell_until = time.monotonic()
                     host.blame = min(host.blame, 0)
                 else:
@@ -295,7 +297,7 @@ class HostHealth:
                 or (symptom.address and not witnesses)
             ):
                 return False
-        for witness in witnesses[:2]:  # One alone may be a link that works only once.
+        for witness in witnesses:
             host.credit -= 1
             with self._turn_at(host) as permit:
                 if permit.record.symptom:  # Another worker was first.
@@ -324,7 +326,7 @@ class HostHealth:
         evidence.adopt_shared(self._client)
         known = evidence.witnesses()
         if proven := [page for page in known if address_of(page.url) != symptom.address]:
-            return proven, True
+            return proven[:2], True  # One alone may be a link that works only once.
         home = Request(
             urls.origin_of(request.url) + "/",
             session=request.session,

@@ -28,7 +28,7 @@ class Spells:
         )
         self._client.batch.counts[STATS, "sick_spells"] += 1
         record = calmed(permit.record)._replace(
-            penalty=permit.record.penalty,
+            penalty=min(permit.record.penalty, self._settings.retry_delay),
             cause=symptom.cause,
             symptom=symptom,
             is_certain=is_certain,
