@@ -23,8 +23,9 @@ from common import FETCHMAN2, RedisServer, Server, timed
 from crawlers.over_hosts import address
 from support.chaos import Chaos
 
-from fetchman2 import Request
+from fetchman2 import BaseProcessor, Request, Settings
 from fetchman2.fetch.slots import SlotRecord
+from fetchman2.ownership import Owner
 from fetchman2.scheduler import choose_scheduler
 from fetchman2.scheduler.contract import Batch, Bookings, Entry, Scheduler, Terms
 from fetchman2.spider.runs import RunChoice, open_run
@@ -113,7 +114,12 @@ def queue(name: str, scale: float) -> None:
     with bench(name) as b:
         command = b.command(hosts, 0, "-s", f"max_pages={hosts}")
         scheduler = choose_scheduler(b.redis_url, f"{b.folder}/.fetchman2").connect("hosts")
-        open_run(scheduler, RunChoice(arguments=b.arguments), ["out.jsonl"])
+        open_run(
+            scheduler,
+            RunChoice(arguments=b.arguments),
+            ["out.jsonl"],
+            Owner(BaseProcessor(), Settings()),
+        )
         empty = b.redis_info("used_memory")
         fill(scheduler, b.port, hosts, range(1))
         few = lease_cost(scheduler, 32, hosts // 160)

@@ -9,7 +9,7 @@ from fetchman2.health.report import describe
 from fetchman2.result import Result, counted
 from fetchman2.scheduler.contract import NOTES, previous_stats
 from fetchman2.scheduler.results import result_of
-from fetchman2.spider.sampler import NO_ITEM
+from fetchman2.scheduler.sampler import NO_ITEM
 
 # Listings give no items, so a stretch without any counts only once it is long for this spider.
 FEWEST_EMPTY_PAGES, TIMES_THE_USUAL = 50, 20

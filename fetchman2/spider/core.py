@@ -15,10 +15,10 @@ from fetchman2.downloader.contract import Downloader, downloader_named
 from fetchman2.errors import UsageError
 from fetchman2.fetch.downloaders import Downloaders
 from fetchman2.hooks import Hooks
+from fetchman2.ownership import Owner
 from fetchman2.pipeline.chain import Chain
 from fetchman2.processor.base import BaseProcessor, settings_of, spider_id_of
 from fetchman2.processor.callbacks import Callbacks
-from fetchman2.processor.identity import Program
 from fetchman2.result import Result
 from fetchman2.scheduler import choose_scheduler
 from fetchman2.scheduler.contract import DamagedState, Scheduler
@@ -27,12 +27,17 @@ from fetchman2.settings import SettingNames, Settings
 from fetchman2.spider.engine import Engine
 from fetchman2.spider.features import feature_hooks, stand_in_downloader
 from fetchman2.spider.parts import Parts
-from fetchman2.spider.runs import RunChoice, abandon_if_untouched, open_run, require_name
+from fetchman2.spider.runs import (
+    RunChoice,
+    abandon_if_untouched,
+    leave_resumable,
+    open_run,
+    require_name,
+)
 from fetchman2.spider.watchdog import Watchdog
 from fetchman2.stores.targets import Target, store_for
 
 _MODES = ("replay", "cache", "common_crawl", "incremental")
-_LIMITS = ("max_pages", "max_items", "max_depth")
 FIRST_CONTACT = 20.0  # Seconds.
 log = logging.getLogger("fetchman2")
 
@@ -124,8 +129,7 @@ class SpiderCore:
         # A run must not mix live pages with stored ones, or whole output with incremental.
         modes = [f"--{mode}" for mode in _MODES if getattr(settings, mode)]
         arguments = {**choice.arguments, **dict.fromkeys(modes)}
-        limits = {name: getattr(settings, name) for name in _LIMITS}
-        choice = replace(choice, arguments=arguments, limits=limits)
+        choice = replace(choice, arguments=arguments)
         try:
             return self._drive(choice, work)
         except DamagedState:
@@ -142,16 +146,13 @@ class SpiderCore:
     ) -> tuple[Result, int | None]:
         began = time.monotonic()
         with self._opened() as engine, _stopping_on_signals(engine) as caught:
-            scheduler, choice = (
-                engine.scheduler,
-                replace(choice, program=Program.of(self.processor)),
-            )
+            scheduler, owner = engine.scheduler, Owner(self.processor, self.settings)
             if not (choice.join or choice.run_id):  # What seems an outage may be a wrong URL.
                 scheduler.patience = min(self.settings.max_defer, FIRST_CONTACT)
                 scheduler.run()
             scheduler.patience = self.settings.max_defer
             targets = [store.name for store in engine.parts.chain.stores]
-            if (run := open_run(scheduler, choice, targets)) is None:
+            if (run := open_run(scheduler, choice, targets, owner)) is None:
                 result = result_of(scheduler)
                 result.finished, result.problems = True, []
                 result.notes.append("The run was finished already; nothing was fetched.")
@@ -163,6 +164,8 @@ class SpiderCore:
                     scheduler.patience = 0
                     abandon_if_untouched(scheduler)
                     raise
+                if caught:
+                    leave_resumable(scheduler)
                 result = result_of(scheduler)
                 result.seconds = time.monotonic() - began
                 engine.review(result)

@@ -13,9 +13,9 @@ from fetchman2.processor.base import BaseProcessor
 from fetchman2.processor.callbacks import Callbacks
 from fetchman2.scheduler.client import SchedulerClient
 from fetchman2.scheduler.failures import FailureLog
+from fetchman2.scheduler.sampler import Sampler
 from fetchman2.settings import Settings
 from fetchman2.spider.admission import Admission
-from fetchman2.spider.sampler import Sampler
 from fetchman2.spider.watchdog import Watchdog
 from fetchman2.web.scan import ScanPlan
 

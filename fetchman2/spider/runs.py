@@ -10,10 +10,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from fetchman2.errors import SchedulerError, UsageError
-from fetchman2.packing import pack, unpack
-from fetchman2.processor.identity import Program
+from fetchman2.ownership import Owner
+from fetchman2.packing import pack
 from fetchman2.result import counted
-from fetchman2.scheduler.client import is_dead_neighbour
 from fetchman2.scheduler.contract import (
     PAST,
     Batch,
@@ -29,7 +28,6 @@ from fetchman2.web.request import digest
 
 log = logging.getLogger("fetchman2")
 
-OWNER = "owner"  # The state space of the program and the limits that a run belongs to.
 _NAME = re.compile(r"\w[\w.:+@-]{0,99}")
 
 
@@ -40,8 +38,6 @@ class RunChoice:
     restart: bool = False
     resume: bool = True  # False for helper processes, which must not undo a `stop`.
     arguments: Mapping[str, Any] = field(default_factory=dict)
-    program: Program | None = None
-    limits: Mapping[str, int | None] = field(default_factory=dict)  # By setting.
 
 
 def require_name(name: object, what: str) -> str:
@@ -50,7 +46,9 @@ def require_name(name: object, what: str) -> str:
     return name
 
 
-def open_run(scheduler: Scheduler, choice: RunChoice, targets: list[str]) -> Run | None:
+def open_run(
+    scheduler: Scheduler, choice: RunChoice, targets: list[str], owner: Owner
+) -> Run | None:
     """The run to work on, or None if the one that was asked for is finished."""
     if choice.join and choice.restart:
         raise UsageError("--join never begins a run, so it cannot go with --restart.")
@@ -63,7 +61,10 @@ def open_run(scheduler: Scheduler, choice: RunChoice, targets: list[str]) -> Run
         is_void = run and run.status == "stopped" and not choice.join and _untouched(scheduler)
         if run is not None and not (choice.restart or is_void):
             if choice.run_id in (None, run.id) and run.status != "finished":
-                return _resumed(scheduler, run, choice, signature, targets)
+                owner.require_own(scheduler, run)
+                _resume(scheduler, run, choice, signature, targets)
+                owner.record(scheduler)
+                return run
             if choice.run_id and (choice.run_id == run.id or scheduler.get(PAST, choice.run_id)):
                 return None
         if choice.join:
@@ -75,7 +76,7 @@ def open_run(scheduler: Scheduler, choice: RunChoice, targets: list[str]) -> Run
         run_id = choice.run_id or f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}"
         new = Run(run.generation + 1 if run else 1, run_id, signature, targets, time.time())
         if scheduler.begin(new):
-            _record_owner(scheduler, choice)
+            owner.record(scheduler)
             return new
         choice = replace(choice, restart=False)  # Another worker was first.
 
@@ -87,15 +88,20 @@ def abandon_if_untouched(scheduler: Scheduler) -> None:
             scheduler.set_status("stopped")
 
 
+def leave_resumable(scheduler: Scheduler) -> None:
+    """The last pages may end during a stop. The same command must not then crawl all again."""
+    if (run := scheduler.run()) and run.status == "finished" and not scheduler.overview().workers:
+        scheduler.set_status("running")
+
+
 def _untouched(scheduler: Scheduler) -> bool:
     seen = scheduler.overview()
     return not (seen.workers or seen.waiting or seen.leased or read_counts(scheduler))
 
 
-def _resumed(
+def _resume(
     scheduler: Scheduler, run: Run, choice: RunChoice, signature: str, targets: list[str]
-) -> Run:
-    _require_owner(scheduler, run, choice)
+) -> None:
     if run.targets != targets or run.signature != signature:
         outputs = ", ".join(run.targets) or "none"
         differs = (
@@ -107,7 +113,6 @@ def _resumed(
             f"The unfinished run {run.id} was begun with {differs}. Give the same again to "
             "resume it, or add --restart to discard its queue."
         )
-    _record_owner(scheduler, choice)
     if choice.resume:
         paused = " It is paused until `fetchman2 resume`." if run.status == "paused" else ""
         log.log(
@@ -115,36 +120,6 @@ def _resumed(
         )
         if run.status == "stopped":
             scheduler.set_status("running")
-    return run
-
-
-def _record_owner(scheduler: Scheduler, choice: RunChoice) -> None:
-    if choice.program:
-        owner = pack([list(choice.program), dict(choice.limits)])
-        scheduler.apply(Batch(changes=[Change("put", OWNER, "", owner)]))
-
-
-def _require_owner(scheduler: Scheduler, run: Run, choice: RunChoice) -> None:
-    if choice.program is None or (stored := scheduler.get(OWNER, "")) is None:
-        return
-    described, limits = unpack(stored)
-    if not choice.program.may_be(owner := Program(*described)):
-        raise UsageError(
-            f"The unfinished run {run.id} belongs to {owner.path or 'another program'}, whose "
-            "processor has the same id. Give this one a spider_id of its own. If it is the same "
-            "program, moved and changed, state the present id as its spider_id."
-        )
-    seen = scheduler.overview()
-    has_workers = any(t > seen.now and not is_dead_neighbour(w) for w, t in seen.workers.items())
-    for name, own in choice.limits.items():
-        theirs = limits.get(name)
-        is_tighter = own is not None and (theirs is None or own < theirs)
-        if own != theirs and (is_tighter or has_workers):
-            raise UsageError(
-                f"The unfinished run {run.id} has {name}={theirs}, and {name}={own} would change "
-                "that for all its workers. Give the same to go on with it; for a trial beside it, "
-                "give it another spider_id; or add --restart to discard its queue."
-            )
 
 
 def _remember(scheduler: Scheduler, run: Run) -> None:

@@ -13,12 +13,12 @@ from fetchman2.fetch.fetcher import Fetcher
 from fetchman2.pipeline.claims import Claims
 from fetchman2.scheduler.client import SchedulerClient, is_dead_neighbour
 from fetchman2.scheduler.contract import Grant, Run, Scheduler, export_role
+from fetchman2.scheduler.sampler import Sampler
 from fetchman2.sharing import current_crawl
 from fetchman2.spider.admission import Admission
 from fetchman2.spider.parts import Parts, Tools
 from fetchman2.spider.pool import TaskPool
 from fetchman2.spider.runs import terms_of
-from fetchman2.spider.sampler import Sampler
 from fetchman2.spider.seeder import seed
 from fetchman2.stores.exporter import Exporter
 

@@ -98,8 +98,8 @@ class JournalStore(Store):
         if own and not found.st_size:
             self._tell(
                 True,
-                f"{self.journal.name} was removed or emptied during the run, so {self.name} lacks "
-                "the items from before. Run again to get them all.",
+                f"{self.journal.name} was removed or emptied during the run, so the items from "
+                "before are missing. Run again to get them all.",
             )
         elif any(mark[1] for mark in marks):
             self._tell(

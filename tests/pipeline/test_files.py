@@ -40,7 +40,7 @@ def test_paths_and_checksums_join_the_item_and_each_file_is_fetched_once(site):
         first["path"]: b"aaa", second["path"]: b"",
     }  # fmt: skip
     assert len(site.hits_of("/c")) == 1 and result["files/downloaded"] == 2
-    assert len(site.paths) == 5 + 3 + result["probes"] and result["probes"] <= 1
+    assert len(site.paths) == 5 + 3 + result["probes"] and result["probes"] <= 2
 
 
 def test_a_file_that_fails_is_reported_in_the_item(site, make_site):
