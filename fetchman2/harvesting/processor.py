@@ -282,4 +282,6 @@ class SitemapProcessor(BaseProcessor):
                     request.callback = self._callback_for(url)
                 if listed.lastmod and len(listed.lastmod) < 50 and read_moment(listed.lastmod):
                     request.meta["lastmod"] = listed.lastmod
+                if listed.is_translated:
+                    request.meta["translated"] = True
                 yield request

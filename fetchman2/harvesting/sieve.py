@@ -56,6 +56,10 @@ class Sieve(Hook):
         elif "copies" not in self._keep:
             # So few words may be only a site's slogan, on pages that have little else in common.
             marks = [extras, page.title if page.word_count < _FEW_WORDS else None]
+            if response.meta.get("translated"):
+                # Each language's page is wanted, even where its text is not translated yet.
+                copies.claim(response.url, text, marks)
+                return
             url = signals.canonical_of(response)
             if url and (original := self._wanted(url, response)):
                 if copies.is_stored_at(url, text, marks):

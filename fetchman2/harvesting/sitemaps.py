@@ -36,6 +36,7 @@ class Entry(NamedTuple):
     lastmod: str | None = None  # As written.
     published: str | None = None  # A feed's date, which an edit does not change.
     is_sitemap: bool = False
+    is_translated: bool = False  # It is one of a set of `hreflang` alternates.
 
 
 def require_sitemap(content: bytes, max_size: int) -> None:
@@ -120,11 +121,13 @@ def _read_xml(texts: Iterator[str], root: str, url: str) -> Iterator[Entry]:
     # Each page of a set lists them all. Those with no record of their own come at the end.
     translations: dict[str, Entry | None] = {}
     for entry, alternates in _records(texts, root, url):
-        yield entry
-        if alternates:
+        others = [alternate for alternate in alternates if alternate != entry.url]
+        if others or entry.url in translations:
+            entry = entry._replace(is_translated=True)
             translations[entry.url] = None
-            for alternate in alternates:
-                translations.setdefault(alternate, Entry(alternate, entry.lastmod))
+        for other in others:
+            translations.setdefault(other, Entry(other, entry.lastmod, is_translated=True))
+        yield entry
     yield from filter(None, translations.values())
 
 

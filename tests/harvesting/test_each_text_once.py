@@ -103,6 +103,21 @@ def test_keep_stores_what_would_be_left_out(site):
         SitemapProcessor(site.url, keep="copys")
 
 
+def test_language_alternates_are_stored_whatever_their_text(site):
+    def record(path, *languages):
+        links = (f'<x:link rel="alternate" hreflang="{n}" href="/{n}"/>' for n in languages)
+        return f"<url><loc>{path}</loc>{''.join(links)}</url>"
+
+    records = record("/en", "en", "de", "fr", "it") + record("/de") + record("/nl", "nl")
+    site.default = story("a")
+    site.pages["/fr"] = story("a", head=canonical("/en"))
+    site.pages["/it"] = redirect("/it/")
+    site.pages["/s.xml"] = f"<urlset>{records}</urlset>"
+    result = crawl(SitemapProcessor(site.url + "s.xml"), concurrency=1)
+    assert paths_of(result) == ["/de", "/en", "/fr", "/it/"]
+    assert "(1 exact copies)" in result.summary()
+
+
 def test_a_few_words_under_another_title_are_no_copy(site):
     pages = {f"/{n}": f"<title>Plate {n % 2}</title><p>Small. Fast. Reliable." for n in range(4)}
     assert sorted(row["title"] for row in listed(site, pages).collected) == ["Plate 0", "Plate 1"]

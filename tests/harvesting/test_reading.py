@@ -95,8 +95,8 @@ def test_translations_are_listed_once_and_their_own_record_wins():
     links += '<x:link rel="alternate" media="handheld" href="/m"/>'
     records = (f"<url><loc>/{n}?a&b</loc><lastmod>{n}</lastmod>{links}</url>" for n in "ab")
     assert list(read_sitemap(f"<urlset>{''.join(records)}</urlset>".encode())) == [
-        Entry("/a?a&b", "a"), Entry("/b?a&b", "b"), Entry("/c?a&b", "a"),
-    ]  # fmt: skip
+        Entry(f"/{n}?a&b", lastmod, is_translated=True) for n, lastmod in ("aa", "bb", "ca")
+    ]
 
 
 def test_xml_base_holds_for_the_element_that_has_it():
