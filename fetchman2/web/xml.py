@@ -72,7 +72,7 @@ def tags(pieces: Iterable[str], limit: int = MAX_TOKEN) -> Iterator[Tag]:
             text = bounded(rest, limit) + ILLEGAL.sub("", piece)
             safe = min(len(text) - _LOOKAHEAD, text.rfind("<"))
         rest, parts = "", [before]
-        for token in _TOKEN.finditer(text):
+        for token in _last_tokens(text) if piece is None else _TOKEN.finditer(text):
             if token.end() > safe:
                 rest = text[token.start() :]
                 break
@@ -86,6 +86,22 @@ def tags(pieces: Iterable[str], limit: int = MAX_TOKEN) -> Iterator[Tag]:
                 parts.append(_unescaped(written) if plain and "&" in plain else written)
         before = "".join(parts)
     yield before, False, "", ""
+
+
+def _last_tokens(text: str) -> Iterator[re.Match[str]]:
+    """A comment or CDATA section that is never closed would swallow every later record."""
+    last_ends = {"<!--": text.rfind("-->"), "<![CDATA[": text.rfind("]]>")}
+    at = 0
+    while at < len(text):
+        end = len(text)
+        if text.startswith("<!", at):
+            for opener, last_end in last_ends.items():
+                if text.startswith(opener, at) and last_end < at + len(opener):
+                    end = at + len(opener)  # So it is empty, and what follows is read as usual.
+        token = _TOKEN.match(text, at, end)
+        assert token is not None
+        yield token
+        at = token.end()
 
 
 def bounded(token: str, limit: int = MAX_TOKEN) -> str:

@@ -41,6 +41,14 @@ def feed(items):
 AS_PARSED = page_of(feed(SOUND)).css("item").get()
 
 
+@pytest.mark.parametrize("opener", ["<!--", "<![CDATA["])
+def test_a_section_that_is_never_closed_swallows_nothing(opener):
+    whole = "<![CDATA[<!--]]>" if opener == "<!--" else "<!--<![CDATA[-->"
+    page = page_of(feed(f"<t>a{opener}b</t>" * 2000 + f"<u>{whole}</u><t>&amp;</t>"))
+    assert page.css("t::text").getall() == ["ab"] * 2000 + ["&"]
+    assert page.css("u::text").get() == ("<!--" if opener == "<!--" else None)
+
+
 @pytest.mark.parametrize("defect", DEFECTS, ids=lambda defect: repr(defect[:30]))
 def test_a_defect_stays_in_its_own_record(defect):
     items = page_of(feed(f"{SOUND}<item>{defect}</item>{SOUND}")).xpath("/rss/channel/item")
