@@ -15,7 +15,7 @@ from fetchman2.web.response import Response, read_content_type
 MAX_HEADER_BYTES = 300 * 1024  # libcurl's own limit.
 IN_MEMORY = 1024 * 1024  # Hundreds of downloads run at once, so a larger one waits on disk.
 NO_LIMIT = 1 << 62
-_GZIP_ENDINGS = (".gz", ".tgz")
+_GZIP_ENDINGS = (".gz", ".tgz", ".svgz")
 _GZIP_TYPES = ("application/gzip", "application/x-gzip", "application/x-tgz")
 
 

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from functools import cache
-from http.client import HTTPException, LineTooLong
+from http.client import BadStatusLine, HTTPException, HTTPResponse, LineTooLong, UnknownProtocol
 from http.cookiejar import DefaultCookiePolicy
 from typing import Any
 
@@ -39,6 +39,7 @@ from fetchman2.web.response import Response
 
 CHUNK = 64 * 1024
 KEPT_HOSTS, KEPT_CONNECTIONS = 32, 8
+_MAX_INTERIM = 100
 _NO_ISSUER = 20  # OpenSSL's "unable to get local issuer certificate".
 _target: ContextVar[str | None] = ContextVar("target", default=None)
 
@@ -61,10 +62,23 @@ class _Session(requests.Session):
         return iter(())
 
 
+class _FinalResponse(HTTPResponse):
+    """Of the interim answers, http.client passes over only 100, and not 103 Early Hints."""
+
+    def begin(self) -> None:
+        super().begin()
+        for _ in range(_MAX_INTERIM):
+            if not 102 <= self.status < 200:
+                return
+            self.headers = None  # type: ignore[assignment]  # Which makes `begin` read again.
+            super().begin()
+
+
 @cache
 def _as_written(connection: Any) -> type:
     class Connection(connection):  # type: ignore[misc]
         keeps_escapes = True
+        response_class = _FinalResponse
 
         def request(self, method: str, url: str, *arguments: Any, **options: Any) -> None:
             super().request(method, _target.get() or url, *arguments, **options)
@@ -183,6 +197,8 @@ def _translated(error: BaseException, request: Outgoing) -> BaseException:
     is_unsent = involves(urllib3.exceptions.NewConnectionError) or "Tunnel conn" in str(error)
     if involves(LineTooLong) or (involves(HTTPException) and "more than" in message):
         return header_refusal()
+    if involves(BadStatusLine, UnknownProtocol) and not involves(ConnectionResetError):
+        message = f"The answer's first line is not HTTP as `requests` reads it: {message[:80]!r}"
     if any(getattr(cause, "verify_code", None) == _NO_ISSUER for cause in causes):
         return UnknownIssuer(message)
     if involves(ssl.SSLCertVerificationError):

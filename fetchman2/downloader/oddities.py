@@ -40,7 +40,7 @@ class Oddities:
             plainer = Way.HTTP1
         elif message.startswith("Connection died, tried") and not way:
             plainer = Way.HTTP1  # It closes after a request or two, and refuses all other streams.
-        elif code in _BAD_HEAD or (code == E_TOO_LARGE and not message):
+        elif code in _BAD_HEAD or (code == E_TOO_LARGE and "headers" not in message):
             plainer = Way.LENIENT
         else:
             return

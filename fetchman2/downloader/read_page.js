@@ -50,8 +50,9 @@
   if (isFrame) {
     const holder = inert.createElement("div");
     holder.dataset.frame = location.href;
-    return [location.href, document.body?.firstChild ? wrapped(holder, inside(document.body)) : ""];
+    return [location.href, document.body?.firstChild ? wrapped(holder, inside(document.body)).toWellFormed() : ""];
   }
   const doctype = document.doctype ? new XMLSerializer().serializeToString(document.doctype) : "";
-  return [location.href, doctype + (document.documentElement ? whole(document.documentElement) : "")];
+  const html = doctype + (document.documentElement ? whole(document.documentElement) : "");
+  return [location.href, html.toWellFormed()]; // Half an emoji becomes U+FFFD.
 }

@@ -71,13 +71,14 @@ def test_a_damaged_body_fails_a_page_but_keeps_the_status_of_an_error(downloader
 def test_a_gz_file_stays_one_whatever_it_is_labelled(http_downloader, site):
     packed = gzip.compress(CONTENT)
     site.pages["/labelled.tar.gz"] = encoded("gzip", packed)
+    site.pages["/drawing.svgz"] = encoded("gzip", packed)
     site.pages["/twice.gz"] = encoded("gzip", gzip.compress(packed))
     site.pages["/brotli.tgz"] = encoded("br", PACKERS["br"](packed))
     site.pages["/get"] = Reply(
         packed, 200, {"Content-Encoding": "gzip", "Content-Type": "application/x-gzip"}
     )
     saved = outcomes([Request(site.origin + path, save_to="files/") for path in site.pages])
-    assert [Path(one.file.path).read_bytes() for one in saved] == [packed] * 4
+    assert [Path(one.file.path).read_bytes() for one in saved] == [packed] * 5
 
 
 @pytest.mark.parametrize("odd", [b"", b"Content-Length: none\r\n"], ids=["plain", "lenient"])
@@ -194,3 +195,24 @@ def test_a_server_that_closes_its_connections_gets_all_of_host_concurrency(http_
     wanted = [site.url + "first", *(f"{site.url}{n}" for n in range(12))]
     answers = outcomes(wanted, host_concurrency=6, retries=0)
     assert [one.text for one in answers] == ["ok"] * 13
+
+
+def test_interim_answers_are_passed_over(http_downloader, site):
+    interim = b"HTTP/1.1 102 Processing\r\n\r\nHTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n"
+    site.pages["/"] = raw(interim, b"HTTP/1.0 200 OK\r\nX-Real: 1\r\n\r\nok")
+    page = outcome(site.url)
+    assert (page.status_code, dict(page.headers), page.text) == (200, {"X-Real": "1"}, "ok")
+
+
+def test_an_answer_that_is_not_http_is_called_so(http_downloader, site):
+    site.pages["/"] = raw(b"220 mail ready\r\n\r\n")
+    assert "not HTTP" in str(outcome(site.url, retries=0))
+
+
+def test_a_very_long_header_line_is_read(http_downloader, site):
+    site.pages["/"] = raw(OK, b"X-Long: " + b"a" * 120_000, b"\r\n\r\nok")
+    page = outcome(site.url, retries=0)
+    if http_downloader == "requests":
+        assert page.reason == "max_header_size"
+    else:
+        assert page.text == "ok"

@@ -72,6 +72,12 @@ def test_page_actions(site):
     )  # fmt: skip
 
 
+def test_half_an_emoji_that_a_script_writes_costs_one_character(site):
+    site.pages["/"] = '<p></p><script>document.querySelector("p").append("a\\ud83db")</script>'
+    (page,) = outcomes([Request(site.url, render="p")])
+    assert page.css("p::text").get() == "a\ufffdb"
+
+
 def test_shadow_roots_are_read_and_frames_on_request(site, make_site):
     other = make_site()
     site.pages["/"] = f"""<!doctype html><my-card>a &lt; b<!--c--><i>light</i></my-card><br>

@@ -72,18 +72,6 @@ def test_a_server_with_odd_headers_gets_the_same_care_as_any(site):
     assert isinstance(slow, DownloadTimeout)
 
 
-def test_interim_answers_are_passed_over(site):
-    site.pages["/"] = raw(
-        b"HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\nHTTP/1.0 200 OK\r\nX-Real: 1\r\n\r\nok"
-    )
-    response = outcome(site.url)
-    assert (response.status_code, dict(response.headers), response.text) == (
-        200,
-        {"X-Real": "1"},
-        "ok",
-    )
-
-
 def test_brotli_counts_against_max_size_once_expanded(site):
     # The Brotli form of 1,000,000 times "a".
     packed = bytes.fromhex("5b3f428f5f222c1e0b04f2731e00")
