@@ -1,21 +1,18 @@
 """What a page states of itself in its title, its meta tags and its JSON-LD."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from functools import cached_property
 from html import unescape
 from itertools import islice
-from typing import Any
 
 from fetchman2.content.blocks import Blocks
 from fetchman2.content.tree import Element
+from fetchman2.errors import Refused
+from fetchman2.web import structured
 
 _TITLE_PARTS = re.compile(r" [-|\u2013\u2014·•»:/]{1,2} |[\uff5c|]|(?<=[^\0-\x7f])[_-]")
 _LANGUAGE = re.compile(r"\s*([a-z]{2,3})((?:[-_][a-z0-9]{2,8}){0,4})\s*(?:[,;]|$)", re.IGNORECASE)
-_TYPE = re.compile(r'"@type"\s*:[\s\[]*"(\w+)')
-_LINKED_DATE = re.compile(r'"(date[A-Z]\w+)"\s*:\s*"([^"]{8,40})"')
 # The names of meta tags, the most trusted first.
 _PUBLISHED = [
     re.compile("article:published_time|datepublished"),
@@ -28,7 +25,7 @@ _AUTHORS = (
     "sailthru.author og:article:author byl"
 )
 _OF_OTHERS = ("Comment", "Review", "Answer", "ImageObject", "VideoObject", "Product", "Book")
-_PASSAGE = re.compile(r'"(?:description|articleBody|text)"\s*:\s*"([^"\\]*+(?:\\.[^"\\]*+)*+)')
+_PASSAGES = ("description", "articleBody", "text")
 _LONGEST_SUMMARY = 10_000
 _HOME = re.compile(r"/|https?://[^/?]+/?")
 _HEADLINES = ("div", "span", "p", "td", "b", "strong", "font", "h2", "h3", "h4")
@@ -63,25 +60,26 @@ class Metadata:
         return found
 
     @cached_property
-    def _linked_data(self) -> list[str]:
-        """Searched where that will do, since it is often not valid JSON."""
+    def _linked_data(self) -> list[structured.Thing]:
         scripts = self._elements["script"]
-        return [s.text or "" for s in scripts if s.get("type") == "application/ld+json"]
+        texts = [s.text or "" for s in scripts if "ld+json" in s.get("type", "").lower()]
+        try:
+            return structured.things(texts, None, "", None)
+        except Refused:
+            return []
 
     @cached_property
-    def _things(self) -> list[dict[str, Any]]:
+    def _linked(self) -> dict[str, list[str]]:
+        return structured.properties(self._linked_data)
+
+    def _things(self) -> list[structured.Thing]:
         """What the JSON-LD describes, without the things that are only parts of those."""
-        pending: list[Any] = []
-        for data in self._linked_data:
-            with suppress(ValueError, RecursionError):
-                pending.append(json.loads(data, strict=False))
-        things = []
-        for value in pending:
-            if isinstance(value, list):
-                pending += value
-            elif isinstance(value, dict):
-                things.append(value)
-                pending += [value.get("@graph"), value.get("mainEntity")]
+        things = list(self._linked_data)
+        for thing in things:
+            main = thing.get("mainEntity")
+            things += [
+                m for m in (main if isinstance(main, list) else [main]) if isinstance(m, dict)
+            ]
         return things
 
     @property
@@ -138,7 +136,7 @@ class Metadata:
 
     def summaries(self) -> str:
         """The passages of the page that its markup repeats."""
-        quoted = [text for data in self._linked_data for text in _PASSAGE.findall(data)]
+        quoted = [text for name in _PASSAGES for text in self._linked.get(name, ())]
         return " ".join([self.description(), *quoted])[:_LONGEST_SUMMARY]
 
     def tag_count(self) -> int:
@@ -146,7 +144,7 @@ class Metadata:
 
     def kinds(self) -> str:
         """What the page calls itself in Open Graph and JSON-LD, such as "article product"."""
-        types = [kind for data in self._linked_data for kind in _TYPE.findall(data)]
+        types = self._linked.get("@type", ())
         return " ".join([self._meta.get("og:type", ""), *types]).lower()
 
     def language(self) -> str | None:
@@ -161,7 +159,7 @@ class Metadata:
 
     def authors(self) -> Iterator[list[str]]:
         """The names in each statement of who wrote the page, the most trusted first."""
-        things = self._things if any('"author"' in data for data in self._linked_data) else []
+        things = self._things()
         by_id = {str(thing["@id"]): thing for thing in things if "@id" in thing}
         for thing in things:
             if (authors := thing.get("author")) and thing.get("@type") not in _OF_OTHERS:
@@ -177,25 +175,17 @@ class Metadata:
     def published(self) -> Iterator[str]:
         """Each statement of when the page came out, as it is written."""
         yield from self._named(_PUBLISHED[0])
-        yield from self._linked_dates("datePublished")
+        yield from self._linked.get("datePublished", ())
         for names in _PUBLISHED[1:]:
             yield from self._named(names)
-        yield from self._linked_dates("dateCreated")
+        yield from self._linked.get("dateCreated", ())
 
     def modified(self) -> Iterator[str]:
         yield from self._named(_MODIFIED)
-        yield from self._linked_dates("dateModified")
+        yield from self._linked.get("dateModified", ())
 
     def _named(self, names: re.Pattern[str]) -> Iterator[str]:
         return (value for name, value in self._meta.items() if names.search(name))
-
-    def _linked_dates(self, wanted: str) -> Iterator[str]:
-        for data in self._linked_data:
-            yield from (
-                value
-                for key, value in _LINKED_DATE.findall(data.replace("&quot;", '"'))
-                if key == wanted
-            )
 
 
 def comparable(text: str) -> str:

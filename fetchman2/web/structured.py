@@ -35,6 +35,20 @@ def things(
     return found if kind is None else list(_of_type(found, _short(kind)))
 
 
+def properties(found: list[Thing]) -> dict[str, list[str]]:
+    """The texts of each property, at any depth. Those of outer things come first."""
+    texts: dict[str, list[str]] = {}
+    waiting = list(found)
+    for thing in waiting:
+        for name, value in thing.items():
+            for one in value if type(value) is list else (value,):
+                if type(one) is str:
+                    texts.setdefault(name, []).append(one)
+                elif type(one) is dict:
+                    waiting.append(one)
+    return texts
+
+
 def _values(script: str) -> Iterator[Any]:
     """A script may hold several values, with comments or a CDATA section around them."""
     if '"' not in script:  # A template has escaped it as if it were HTML.

@@ -22,6 +22,8 @@ def linked(data):
     [
         (linked('{"author": [{"name": "Ann Lee"}, "Bo Li"]}'), "", "Ann Lee, Bo Li"),
         (linked('{"@graph": [{"author": {"@id": "a"}}, {"@id": "a", "name": "Ann"}]}'), "", "Ann"),
+        (linked('<![CDATA[{"author": "Ann Lee",}]]>'), "", "Ann Lee"),
+        (linked("[" * 5000), "", None),
         (linked('{"@type": "Review", "author": "Ann"}'), "", None),
         (linked('{"author": [7, {"name": []}], '), "", None),
         ('<meta name="author" content="Di Stefano">', "", "Di Stefano"),
