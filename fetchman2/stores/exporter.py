@@ -4,11 +4,12 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 import gevent
-from gevent.lock import Semaphore
+from gevent.monkey import get_original
 from gevent.threadpool import ThreadPool
 
 from fetchman2.errors import FetchmanError, StoreError, StoreUnavailable
@@ -36,7 +37,9 @@ log = logging.getLogger("fetchman2")
 T = TypeVar("T")
 BATCH_SIZE = 1000
 # Two crawls may share a store, and its methods must not run in two threads at once.
-_turns: WeakValueDictionary[int, Semaphore] = WeakValueDictionary()
+_turns: WeakValueDictionary[int, Any] = WeakValueDictionary()
+# The system's own kind, since a waiter for gevent's may miss a release from another thread.
+_new_lock = get_original("_thread", "allocate_lock")
 
 
 class Exporter:
@@ -46,7 +49,7 @@ class Exporter:
         self.position = 0
         self.patience = patience  # Seconds to wait for a store that is down.
         self._thread = ThreadPool(1) if store.blocking else None
-        self._turn = _turns.setdefault(id(store), Semaphore())
+        self._turn = _turns.setdefault(id(store), _new_lock())
         self._due_at = 0.0
         self._reports: list[Change] = []
 
@@ -140,13 +143,16 @@ class Exporter:
         try:
             if self._thread is None:
                 return method(*arguments)
-            with self._turn:
-                return in_thread(method, *arguments, pool=self._thread)
+            return in_thread(partial(self._in_turn, method, arguments), pool=self._thread)
         except FetchmanError:
             raise
         except Exception as error:
             cause = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
             raise StoreError(f"Cannot write {self.store.name}: {redact(cause)}") from error
+
+    def _in_turn(self, method: Callable[..., T], arguments: tuple[Any, ...]) -> T:
+        with self._turn:
+            return method(*arguments)
 
     @contextmanager
     def opened(self, writer: str) -> Iterator[None]:

@@ -1,6 +1,8 @@
 """Crawls in one process that share the objects of a base class."""
 
 import sqlite3
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -18,7 +20,9 @@ from fetchman2 import (
     Request,
     SpiderCore,
     SqlStore,
+    Store,
     UsageError,
+    Written,
 )
 
 
@@ -70,6 +74,34 @@ def test_two_crawls_share_pipelines_hooks_stores_and_downloaders(site, side_by_s
             "s20": 20,
             "s90": 90,
         }
+
+
+def test_threads_that_wait_for_a_shared_store_all_get_their_turn(site):
+    class Slow(Store):
+        name, blocking, callers, most, items = "slow", True, 0, 0, 0
+
+        def open(self):
+            self.callers += 1
+            time.sleep(0.02)
+            self.most = max(self.most, self.callers)
+            self.callers -= 1
+
+        def write(self, records, checkpoint):
+            self.open()
+            self.items += len(records)
+            return Written()
+
+    url, store = site.tree(5), Slow()
+    cores = [
+        SpiderCore(Follow(spider_id=name, start_requests=url), output=store) for name in "abcd"
+    ]
+    threads = [threading.Thread(target=core.start, daemon=True) for core in cores]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(30)
+    assert (store.items, store.most) == (20, 1)
+    assert not any(thread.is_alive() for thread in threads)
 
 
 def test_a_token_put_into_headers_stays_with_its_processor(site):
