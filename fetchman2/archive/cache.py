@@ -1,7 +1,11 @@
 """`--cache DIR`: replay what the folder has, and fetch and record the rest."""
 
+import re
+
 from fetchman2.archive.record import Recorder
+from fetchman2.archive.recording import SESSION_HEADER
 from fetchman2.archive.replay import Recording
+from fetchman2.archive.scrub import recorded_name, sends_password
 from fetchman2.extension import Crawl
 from fetchman2.result import Result, counted
 from fetchman2.secrets import MASK
@@ -12,6 +16,10 @@ from fetchman2.web.response import Response
 HITS = "cache/hits"
 _LASTING_ERRORS = (404, 410)
 _LEADS_ON = ("location", "link", "refresh")
+_NAMES_A_TOKEN = re.compile(
+    rb'(?i)"(?:(?:api|bearer|session|csrf|xsrf)[_-]?)?(?:token|jwt)"\s*:\s*"'
+)
+_LONGEST_GRANT = 8192  # Bytes. A longer answer is data, whatever its fields are called.
 
 
 class Cache(Recorder):
@@ -49,7 +57,7 @@ def _why_not(request: Outgoing, response: Response) -> str | None:
         return "its meta says so"
     if request.is_probe:
         return "it asks whether the host is well"
-    if request.of_login:
+    if request.of_login or sends_password(request):
         return "it is part of the login"
     if request.trail.attempts or request.trail.free_attempts:
         return "it is a retry"
@@ -61,4 +69,22 @@ def _why_not(request: Outgoing, response: Response) -> str | None:
     )
     if in_header or ("json" in response.media_type and f'"{MASK}'.encode() in response.content):
         return "a token in the answer is masked"
+    is_short_json = "json" in response.media_type and len(response.content) <= _LONGEST_GRANT
+    if is_short_json and _NAMES_A_TOKEN.search(response.content):
+        return "its token may have expired"
+    return _why_the_session_needs(request, response)
+
+
+def _why_the_session_needs(request: Outgoing, response: Response) -> str | None:
+    """Many sites set a cookie with every page, so that alone cannot rule an answer out."""
+    names = set(response.headers.get(SESSION_HEADER, "").split())
+    if not request.safe_to_repeat and (names or "cookie" in request.headers):
+        return "it may change the session, and is not idempotent"
+    if not names:
+        return None
+    if "location" in response.headers:
+        return "it is a redirect that sets a cookie"
+    held = request.jar.cookies_for(request.url, request.session, any_path=True)
+    if lacking := names.difference(map(recorded_name, held)):
+        return f"it sets the cookie {min(lacking)}, which this run lacks"
     return None

@@ -21,7 +21,7 @@ from uuid import uuid4
 from isal import isal_zlib
 
 from fetchman2.archive import recording, scrub
-from fetchman2.archive.recording import UNFINISHED, VARIANT_FIELD, Answer
+from fetchman2.archive.recording import SESSION_HEADER, UNFINISHED, VARIANT_FIELD, Answer
 from fetchman2.errors import Halt, UsageError
 from fetchman2.extension import Crawl
 from fetchman2.result import Result
@@ -154,6 +154,8 @@ def _received(sent: Outgoing, response: Response) -> tuple[bytes, Iterable[bytes
         content = scrub.scrub_answer(response, sent)
         body, size = [content], len(content)
     headers = scrub.scrub_headers(response.headers, sent=False)
+    if names := scrub.names_of_cookies_set(response):
+        headers.append((SESSION_HEADER, " ".join(names)))
     if sent.method != "HEAD":
         headers = [pair for pair in headers if pair[0].lower() not in _FRAMING]
         headers.append(("Content-Length", str(size)))

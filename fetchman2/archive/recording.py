@@ -15,6 +15,7 @@ from fetchman2.web.response import Response
 GZIP = 16 + isal_zlib.MAX_WBITS
 UNFINISHED = ".open"  # The suffix of a file that is being written, or whose writer was killed.
 VARIANT_FIELD = "Fetchman2-Variant"  # In a request record: what HTTP does not show of a request.
+SESSION_HEADER = "Fetchman2-Session"  # In an answer: the names of the cookies that it set.
 
 
 class Answer(NamedTuple):

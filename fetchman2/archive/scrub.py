@@ -7,14 +7,16 @@ callback reads from a scrubbed answer still finds the request that it was record
 
 import json
 import re
+import time
 from typing import Any
-from urllib.parse import unquote_plus
+from urllib.parse import quote, unquote_plus
 
 from fetchman2.secrets import MASK, is_password, is_secret
 from fetchman2.web.headers import Headers
 from fetchman2.web.outgoing import Outgoing
 from fetchman2.web.request import digest
 from fetchman2.web.response import Response
+from fetchman2.web.set_cookie import Cookie, parse_set_cookie
 
 _MENTIONS_PASSWORD = re.compile(
     rb"""(?i)(?:passw\w{0,20}|client_?secret)\\?["']?\s{0,9}[:=>]|name="[^"]{0,99}passw"""
@@ -85,6 +87,10 @@ def scrub_request(request: Outgoing) -> Outgoing:
     return Outgoing.of(request, url=url, body=body)
 
 
+def sends_password(request: Outgoing) -> bool:
+    return _MASKED_PASSWORD.search(scrub_request(request).body) is not None
+
+
 def scrub_answer(response: Response, scrubbed: Outgoing) -> bytes:
     """The body, without the tokens that a login was granted."""
     body = response.content
@@ -104,3 +110,14 @@ def scrub_headers(headers: Headers, *, sent: bool) -> list[tuple[str, str]]:
         elif not sent and "cookie" not in name.lower():
             pairs.append((name, _masked(name, value)))
     return pairs
+
+
+def names_of_cookies_set(response: Response) -> list[str]:
+    """All that is kept of them. Those that a jar would refuse, or that delete one, do not count."""
+    headers, now = response.headers.getall("set-cookie"), time.time()
+    cookies = filter(None, (parse_set_cookie(header, response.url) for header in headers))
+    return sorted({recorded_name(c) for c in cookies if not c.expires or c.expires > now})
+
+
+def recorded_name(cookie: Cookie) -> str:
+    return quote(cookie.name, errors="replace") or "="

@@ -1,3 +1,4 @@
+import gzip
 import json
 from pathlib import Path
 
@@ -72,3 +73,67 @@ def test_another_workers_unfinished_file_does_no_harm(site):
 def test_it_does_not_go_with_record_or_replay(site):
     with pytest.raises(UsageError, match="without record and replay"):
         crawl(site.url, cache="a", record="b")
+
+
+class Members(BaseProcessor):
+    """Goes through `steps`, and then reads the first `pages` pages."""
+
+    def start_requests(self):
+        for step in self.steps:
+            self.fetch(step)
+        yield from (f"{self.url}{page}" for page in range(self.pages))
+
+    def process(self, response):
+        yield {"as": response.text}
+
+
+@pytest.mark.parametrize(
+    ("step", "answer"),
+    [
+        ({}, Reply(headers={"Set-Cookie": "member=1"})),
+        ({}, Reply("", 302, {"Set-Cookie": "id=member", "Location": "/"})),
+        ({"data": {"code": "7"}}, Reply(headers={"Set-Cookie": "id=member"})),
+        (
+            {"data": {"password": "p"}, "idempotent": True},
+            Reply(headers={"Set-Cookie": "id=member"}),
+        ),
+    ],
+    ids=["new cookie", "redirect", "post", "password"],
+)
+def test_pages_beyond_the_cache_are_fetched_in_the_same_session(site, step, answer):
+    site.pages |= {"/robots.txt": "", "/": "", "/enter": answer}
+    site.pages["/form"] = Reply(headers={"Set-Cookie": "id=guest"})
+    site.default = lambda hit: "member" if "member" in (hit.headers["Cookie"] or "") else "guest"
+    steps = [site.url + "form", Request(site.url + "enter", **step)]
+    for pages in (1, 3):
+        result = crawl(Members(url=site.url, steps=steps, pages=pages), cache="cache")
+        assert result.collected == [{"as": "member"}] * pages
+    assert len(site.hits_of("/0")) == 1
+
+
+def test_a_post_that_changes_the_session_on_the_server_is_sent_again(site):
+    site.pages["/form"], site.default = Reply(headers={"Set-Cookie": "id=1"}), "page"
+    steps = [site.url + "form", Request(site.url + "town", data={"town": "Bath"})]
+    steps.append(Request(site.url + "search", data={"q": "tea"}, idempotent=True))
+    for _ in range(2):
+        crawl(Members(url=site.url, steps=steps, pages=0), cache="cache")
+    assert [len(site.hits_of(path)) for path in ("/town", "/search")] == [2, 1]
+
+
+def test_a_site_that_sets_cookies_on_every_page_is_asked_for_one(site):
+    cookies = [("Set-Cookie", "visit=hush-hush"), ("Set-Cookie", "old=; Max-Age=0")]
+    site.pages["/robots.txt"], site.default = "", Reply("page", headers=cookies)
+    for _ in range(2):
+        site.hits.clear()
+        crawl(Members(url=site.url, steps=[site.url], pages=5), cache="cache")
+    assert site.paths == ["/"]
+    recorded = b"".join(gzip.decompress(f.read_bytes()) for f in Path("cache").glob("*.gz"))
+    assert b"visit" in recorded and b"hush-hush" not in recorded
+
+
+@pytest.mark.parametrize(("field", "asked"), [("token", 2), ("apiToken", 2), ("next_token", 1)])
+def test_a_token_that_may_have_expired_is_fetched_again(site, field, asked):
+    site.pages["/"] = as_json(**{field: "abc"})
+    for _ in range(2):
+        crawl(Members(steps=[Request(site.url, json={"client": "me"})], pages=0), cache="cache")
+    assert len(site.hits_of("/")) == asked
