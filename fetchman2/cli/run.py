@@ -196,7 +196,8 @@ def _run_errand(
         result, _ = core.drive(joining, work)
     except FetchmanError as error:
         log.error("%s", error)
-        return supervisor.HELPER_FAILED
+        is_mistake = errand.kind == "helper" and isinstance(error, UsageError)
+        return supervisor.HELPER_MISTAKE if is_mistake else supervisor.HELPER_FAILED
     if errand.kind == "job":
         _report(core, result, options)
     failed = errand.kind == "job" and result.exit_code == 1

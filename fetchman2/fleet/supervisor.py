@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import gevent
 
-from fetchman2.errors import Halt
+from fetchman2.errors import Halt, Mistake
 from fetchman2.scheduler.contract import read_counts
 from fetchman2.spider.engine import Engine
 
@@ -18,7 +18,7 @@ log = logging.getLogger("fetchman2")
 
 _ERRAND_VARIABLE = "_FETCHMAN2_ERRAND"
 # A helper that ends in order says so with these, which a crashing callback is unlikely to use.
-HELPER_DONE, HELPER_FAILED = 85, 86
+HELPER_DONE, HELPER_FAILED, HELPER_MISTAKE = _IN_ORDER = 85, 86, 87
 MAX_FRUITLESS_DEATHS = 10  # For each worker, with nothing committed in between.
 
 
@@ -65,7 +65,7 @@ def supervise(engine: Engine, count: int) -> None:
         )
 
     helpers = [launch() for _ in range(count)]
-    signals_passed, deaths, counts, failed = 0, 0, None, False
+    signals_passed, deaths, counts, statuses = 0, 0, None, set[int]()
     try:
         while helpers:
             gevent.sleep(0.05)
@@ -75,8 +75,8 @@ def supervise(engine: Engine, count: int) -> None:
                     helper.send_signal(signal.SIGTERM if signals_passed == 1 else signal.SIGINT)
             for helper in [helper for helper in helpers if helper.poll() is not None]:
                 helpers.remove(helper)
-                failed = failed or helper.returncode == HELPER_FAILED
-                if helper.returncode in (HELPER_DONE, HELPER_FAILED) or engine.parts.stop_requests:
+                statuses.add(helper.returncode)
+                if helper.returncode in _IN_ORDER or engine.parts.stop_requests:
                     continue
                 before, counts = counts, read_counts(engine.scheduler)
                 deaths = deaths + 1 if counts == before else 0
@@ -90,5 +90,6 @@ def supervise(engine: Engine, count: int) -> None:
         for helper in helpers:
             helper.terminate()
     run = engine.scheduler.run()
-    if failed and run is not None and run.status != "finished":
-        raise Halt("The workers stopped for the reason above. Run the same command to resume.")
+    if statuses & {HELPER_FAILED, HELPER_MISTAKE} and run is not None and run.status != "finished":
+        kind = Mistake if HELPER_MISTAKE in statuses else Halt
+        raise kind("The workers stopped for the reason above. Run the same command to resume.")

@@ -84,10 +84,11 @@ def test_a_rule_may_name_parse(site):
 
 
 @pytest.mark.slow
-def test_the_command_exits_with_2_even_from_a_callback_and_can_resume(site):
+@pytest.mark.parametrize("workers", [1, 2])
+def test_the_command_exits_with_2_even_from_a_callback_and_can_resume(site, workers):
     body = STARTS + "    def process(self, r): yield r.follow('next', meta={'dont_retry': True})"
     processor_of(body, site)
-    assert "setting retries" in fetchman2("run", "spider.py", expect=2).stderr
+    assert "setting retries" in fetchman2("run", "spider.py", "--workers", workers, expect=2).stderr
     processor_of(STARTS + READS, site)
     assert site.url in fetchman2("run", "spider.py").stdout
 
