@@ -8,8 +8,8 @@ from typing import NamedTuple, Self
 from fetchman2.errors import UsageError
 from fetchman2.packing import pack, unpack
 from fetchman2.processor.base import BaseProcessor
-from fetchman2.scheduler.client import is_dead_neighbour
 from fetchman2.scheduler.contract import Batch, Change, Run, Scheduler
+from fetchman2.scheduler.workers import is_dead_neighbour
 from fetchman2.settings import Settings
 from fetchman2.web import urls
 from fetchman2.web.request import Request, digest

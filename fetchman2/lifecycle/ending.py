@@ -1,7 +1,6 @@
 """The hook that commits `self.state`, and calls `run_finished` once in the whole fleet."""
 
 import logging
-import os
 from inspect import isgeneratorfunction
 
 from fetchman2.errors import UsageError
@@ -9,10 +8,11 @@ from fetchman2.extension import Attempt, Crawl
 from fetchman2.processor.base import BaseProcessor
 from fetchman2.processor.state import ProcessorState
 from fetchman2.result import Result
+from fetchman2.scheduler.closing import CLAIMS, CLOSED, WANTED, free_claim
+from fetchman2.scheduler.workers import new_worker_name
 from fetchman2.usercode import short_traceback
 
 log = logging.getLogger("fetchman2")
-CLAIMS = "processor/finished"
 
 
 class Ending:
@@ -24,6 +24,8 @@ class Ending:
 
     def open(self, crawl: Crawl) -> None:
         self._values = crawl.values
+        if type(crawl.processor).run_finished is not BaseProcessor.run_finished:
+            crawl.state.put(CLAIMS, WANTED, b"1")
 
     def after_task(self, attempt: Attempt) -> None:
         if self._values is not None and self._values.keys_held:
@@ -35,9 +37,8 @@ class Ending:
 
     def review(self, crawl: Crawl, result: Result) -> None:
         processor = crawl.processor
-        is_wanted = type(processor).run_finished is not BaseProcessor.run_finished
         has_ended = result.finished and result.run_id == crawl.run_id
-        if not (is_wanted and has_ended and _is_first(crawl, result)):
+        if not has_ended or (claim := _claim(crawl)) is None:
             return
         processor.engine = crawl
         try:
@@ -48,13 +49,16 @@ class Ending:
             result.problems.append(f"run_finished failed with {type(error).__name__}.")
         finally:
             processor.engine = None
+        crawl.state.put(CLAIMS, claim, CLOSED)
         crawl.commit()
         result.update(crawl.stats.get_stats())
 
 
-def _is_first(crawl: Crawl, result: Result) -> bool:
-    """Every worker sees the end. A run that `retry` has brought more pages ends anew."""
-    ending, claim = str(result["done"]), os.urandom(16)
-    crawl.state.add(CLAIMS, ending, claim)
+def _claim(crawl: Crawl) -> str | None:
+    """Every worker sees the end. The first to claim it gets the claim's key."""
+    if (key := free_claim(crawl.state.get)) is None:
+        return None
+    name = new_worker_name().encode()
+    crawl.state.add(CLAIMS, key, name)
     crawl.commit()
-    return crawl.state.get(CLAIMS, ending) == claim
+    return key if crawl.state.get(CLAIMS, key) == name else None

@@ -1,20 +1,16 @@
 """A worker's line to the scheduler. All that it has to say collects here for the next exchange."""
 
-import os
-import socket
 import time
-import zlib
 from collections import deque
 from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
-from functools import cache
-from pathlib import Path
 from weakref import WeakValueDictionary
 
 from gevent.event import AsyncResult, Event
 from gevent.lock import RLock, Semaphore
 
 from fetchman2.scheduler.contract import STATS, Batch, Bookings, Change, Grant, Permit, Scheduler
+from fetchman2.scheduler.workers import new_worker_name
 
 MAX_PERMITS_AT_ONCE = 64  # Of one slot. A thousand greenlets may be waiting for it.
 
@@ -28,9 +24,7 @@ class SchedulerClient:
 
     def __init__(self, scheduler: Scheduler, before_commit: Callable[[], None]) -> None:
         self.scheduler = scheduler
-        self.worker = (
-            f"{socket.gethostname()}:{os.getpid()}:{_process_space()}-{os.urandom(4).hex()}"
-        )
+        self.worker = new_worker_name()
         self.batch = Batch()
         self.bookings = Bookings()
         self.wake = Event()  # Set when there is something to say.
@@ -211,24 +205,3 @@ class SchedulerClient:
         """These spaces have changed, so what is being read of them just now is already stale."""
         for token in [token for token, space in self._reloads.items() if space in spaces]:
             del self._reloads[token]
-
-
-@cache
-def _process_space() -> str:
-    """Names the set of process ids that this one's belongs to. Containers may share a hostname."""
-    try:
-        boot = Path("/proc/sys/kernel/random/boot_id").read_text()
-        return f"{zlib.crc32((boot + os.readlink('/proc/self/ns/pid')).encode()):08x}"
-    except OSError:
-        return ""
-
-
-def is_dead_neighbour(worker: str) -> bool:
-    """Whether it was a process of this machine, and is gone."""
-    host, pid, tag = worker.rsplit(":", 2)
-    if host == socket.gethostname() and tag.startswith(_process_space() + "-"):
-        try:
-            os.kill(int(pid), 0)
-        except OSError as error:
-            return isinstance(error, ProcessLookupError)
-    return False

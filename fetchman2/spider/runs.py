@@ -13,15 +13,8 @@ from fetchman2.errors import SchedulerError, UsageError
 from fetchman2.ownership import Owner
 from fetchman2.packing import pack
 from fetchman2.result import counted
-from fetchman2.scheduler.contract import (
-    PAST,
-    Batch,
-    Change,
-    Run,
-    Scheduler,
-    Terms,
-    read_counts,
-)
+from fetchman2.scheduler.closing import has_work_left
+from fetchman2.scheduler.contract import PAST, Batch, Change, Run, Scheduler, Terms, read_counts
 from fetchman2.scheduler.failures import keep_failures
 from fetchman2.settings import Settings
 from fetchman2.web.request import digest
@@ -60,7 +53,7 @@ def open_run(
         run = scheduler.run()
         is_void = run and run.status == "stopped" and not choice.join and _untouched(scheduler)
         if run is not None and not (choice.restart or is_void):
-            if choice.run_id in (None, run.id) and run.status != "finished":
+            if choice.run_id in (None, run.id) and has_work_left(scheduler, run):
                 owner.require_own(scheduler, run)
                 _resume(scheduler, run, choice, signature, targets)
                 owner.record(scheduler)

@@ -11,9 +11,10 @@ from gevent.event import Event
 from fetchman2.errors import Halt, SchedulerError, StoreUnavailable
 from fetchman2.fetch.fetcher import Fetcher
 from fetchman2.pipeline.claims import Claims
-from fetchman2.scheduler.client import SchedulerClient, is_dead_neighbour
+from fetchman2.scheduler.client import SchedulerClient
 from fetchman2.scheduler.contract import Grant, Run, Scheduler, export_role
 from fetchman2.scheduler.sampler import Sampler
+from fetchman2.scheduler.workers import is_dead_neighbour
 from fetchman2.sharing import current_crawl
 from fetchman2.spider.admission import Admission
 from fetchman2.spider.parts import Parts, Tools

@@ -151,6 +151,40 @@ def test_run_finished_is_called_once_in_a_fleet_and_sees_whole_outputs(site, lau
     assert [line for line in lines if "Rows" in line] == ["Rows: 80"]
 
 
+KILLED_AT_THE_END = """
+    def run_finished(self, result):
+        die_once("run_finished")
+        self.logger.info("Rows: %d", len(open("out.csv").readlines()) - 1)
+
+import os
+
+def die_once(moment):
+    if os.path.exists(moment):
+        os.remove(moment)
+        os.kill(os.getpid(), 9)
+
+class Killer:
+    def review(self, crawl, result):
+        die_once("review")
+
+Tree.hooks = [Killer()]
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("options", [[], ["--run-id", "one", "--workers", 2]])
+def test_the_next_command_closes_a_run_that_was_killed_at_its_end(site, both_schedulers, options):
+    run = ["run", write_spider(TREE_SPIDER + KILLED_AT_THE_END), "-a", f"url={site.tree(5)}"]
+    run += ["-o", "out.csv", *options]
+    Path("review").touch(), Path("run_finished").touch()
+    fetchman2(*run, expect=-9), fetchman2(*run, expect=-9)
+    assert fetchman2(*run).stderr.count("Rows: 5") == 1
+    assert len(site.hits_of("/4")) == 1
+    # It is closed now, so the same command begins a new run, or finds the named one finished.
+    assert ("Rows: 5" in fetchman2(*run).stderr) == (not options)
+    assert len(site.hits_of("/4")) == (1 if options else 2)
+
+
 def test_a_lazy_proxy_in_the_program_is_left_asleep(site, monkeypatch):
     class Proxy:
         def __getattribute__(self, name):
