@@ -4,10 +4,11 @@ import re
 import sys
 import sysconfig
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from importlib import import_module
 from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_loader
+from inspect import signature
 from pathlib import Path
 from types import FrameType, ModuleType
 
@@ -17,13 +18,21 @@ from fetchman2.secrets import showable
 PROJECT_FOLDER = "processors"
 _PACKAGE = str(Path(__file__).parent)
 # Explained afterwards: if Request took any keyword, type checkers could not find a misspelt one.
-_UNKNOWN_ARGUMENT = re.compile(
-    r"Request.__init__\(\) got an unexpected keyword argument '(\w+)'.*$"
-)
+_UNKNOWN_ARGUMENT = re.compile(r"(\w+).__init__\(\) got an unexpected keyword argument '(\w+)'")
 _FOR_SCRAPYS_ARGUMENT = {
-    "dont_filter": "duplicate_remove=False",
-    "body": "data=",
-    "formdata": "data=",
+    ("Request", "dont_filter"): "duplicate_remove=False",
+    ("Request", "body"): "data=",
+    ("Request", "formdata"): "data=",
+    ("LinkExtractor", "allow"): "regex_str=",
+    ("LinkExtractor", "restrict_css"): "css_str=",
+    ("LinkExtractor", "restrict_xpaths"): "xpath_str=",
+    ("LinkExtractor", "allow_domains"): "allowed_domains on the processor",
+    ("Rule", "follow"): "yield from self.follow_rules(response) in its callback",
+}
+_FOR_SCRAPYS_ATTRIBUTE = {
+    "log": "self.logger.info(...)",
+    "crawler": "self.stats for stats, and raise Halt(why) to stop",
+    "name": "self.spider_id",
 }
 
 
@@ -105,6 +114,15 @@ def _source_file(module: ModuleType | None) -> str:
     return file if file.endswith(".py") and Path(file).is_file() else ""
 
 
+def takes(function: Callable[..., object], count: int) -> bool:
+    """Whether it can be called with this many arguments, as far as its signature tells."""
+    try:
+        signature(function, follow_wrapped=False).bind(*range(count))
+    except (TypeError, ValueError) as error:
+        return isinstance(error, ValueError)  # It has no signature.
+    return True
+
+
 def is_in_debugger(frame: FrameType | None) -> bool:
     """pdb and its kin prompt from within bdb. PyCharm and VS Code stop threads through pydevd."""
     modules = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(frame))
@@ -118,6 +136,12 @@ def short_traceback(error: BaseException) -> str:
         frame for frame in report.stack if not frame.filename.startswith(_PACKAGE)
     ] or (report.stack[-3:])
     text = "".join(report.format()).rstrip()[-20_000:]
-    if (unknown := _UNKNOWN_ARGUMENT.search(text)) and unknown[1] in _FOR_SCRAPYS_ARGUMENT:
-        text += f". Write {_FOR_SCRAPYS_ARGUMENT[unknown[1]]}."
-    return showable(text)
+    instead = _instead_of_scrapys(error)
+    return showable(f"{text}. Write {instead}." if instead else text)
+
+
+def _instead_of_scrapys(error: BaseException) -> str | None:
+    if isinstance(error, AttributeError) and hasattr(type(error.obj), "spider_id"):
+        return _FOR_SCRAPYS_ATTRIBUTE.get(error.name or "")
+    unknown = isinstance(error, TypeError) and _UNKNOWN_ARGUMENT.match(str(error))
+    return _FOR_SCRAPYS_ARGUMENT.get((unknown[1], unknown[2])) if unknown else None

@@ -87,6 +87,8 @@ class SitemapProcessor(BaseProcessor):
 
     def __init__(self, sitemaps: Any = None, **arguments: Any) -> None:
         super().__init__(**arguments)
+        if sitemaps is None and not self.sitemaps and hasattr(self, "sitemap_urls"):
+            raise UsageError("sitemap_urls is Scrapy's, and has no effect here. Name it sitemaps.")
         self.inputs = gather(self.sitemaps if sitemaps is None else sitemaps)
         self.start_requests = [first_request(address) for address in self.inputs.addresses]
         sources = list(dict.fromkeys(request.meta["input"] for request in self.start_requests))

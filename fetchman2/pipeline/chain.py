@@ -6,11 +6,12 @@ from typing import Any
 
 from fetchman2.errors import DropItem, UsageError, did_you_mean
 from fetchman2.packing import pack_item
-from fetchman2.pipeline.contract import ItemKey, Passage, current_passage, pipeItem
+from fetchman2.pipeline.contract import ItemKey, ItemPipeline, Passage, current_passage, pipeItem
 from fetchman2.scheduler.contract import STATS, Batch
 from fetchman2.scheduler.failures import reject
 from fetchman2.stores.contract import Store
-from fetchman2.stores.named import kinds_space
+from fetchman2.stores.named import kinds_space, require_filled
+from fetchman2.usercode import takes
 
 
 class Chain:
@@ -19,8 +20,9 @@ class Chain:
         self.pipelines = [step for _, step in steps if not isinstance(step, Store)]
         self.stores = [step for _, step in steps if isinstance(step, Store)] + list(outputs)
         for pipeline in self.pipelines:
-            if isinstance(pipeline, type) or not hasattr(pipeline, "process_item"):
-                raise UsageError(f"{pipeline!r} is no pipeline: pass an object with process_item.")
+            _require_pipeline(pipeline)
+        for store in self.stores:
+            require_filled(store)
         if len({getattr(store, "path", store.name) for store in self.stores}) < len(self.stores):
             raise UsageError("The same output is named twice.")
         self._steps = list(steps)
@@ -136,6 +138,24 @@ class Chain:
             for pipeline in self.pipelines:
                 if hasattr(pipeline, "flush"):
                     pipeline.flush()
+
+
+def _require_pipeline(pipeline: Any) -> None:
+    if isinstance(pipeline, type) or not hasattr(pipeline, "process_item"):
+        raise UsageError(f"{pipeline!r} is no pipeline: pass an object with process_item.")
+    kind = type(pipeline)
+    if not takes(pipeline.process_item, 1):
+        raise UsageError(
+            f"{kind.__name__}.process_item gets only the item. Write def process_item(self, item); "
+            "the processor is self.crawl.processor."
+        )
+    for ours in ("open", "close"):
+        has_ours = getattr(kind, ours, None) not in (None, getattr(ItemPipeline, ours))
+        if hasattr(kind, f"{ours}_spider") and not has_ours:
+            raise UsageError(
+                f"{kind.__name__}.{ours}_spider is Scrapy's, and has no effect here. "
+                f"Write def {ours}(self)."
+            )
 
 
 def _require_item(item: Any) -> None:

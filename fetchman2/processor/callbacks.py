@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator
 from inspect import getattr_static
 from typing import Any
 
-from fetchman2.errors import Retry, UsageError, did_you_mean
+from fetchman2.errors import Mistake, Retry, UsageError, did_you_mean
 from fetchman2.processor.base import BaseProcessor, adopt
 from fetchman2.processor.habits import refuse_if_async
+from fetchman2.usercode import takes
 from fetchman2.web.request import MAX_PRIORITY, Callback, Request
 from fetchman2.web.response import Response
 from fetchman2.web.trail import Trail
@@ -17,6 +18,7 @@ class Callbacks:
     def __init__(self, processor: BaseProcessor) -> None:
         self._processor = processor
         self._names: dict[Any, str] = {}
+        self._errbacks: set[str] = set()
 
     def storable(self, request: Request, trail: Trail | None = None) -> Request:
         """A copy with its callbacks as names. A mistake in the request is raised here."""
@@ -24,7 +26,7 @@ class Callbacks:
         if request.callback is not None:
             stored.callback = self.name_of(request.callback)
         if request.errback is not None:
-            stored.errback = self.name_of(request.errback)
+            stored.errback = self._name_of_errback(request.errback)
         if type(request.priority) is not int or abs(request.priority) > MAX_PRIORITY:
             raise UsageError(
                 f"priority must be a whole number within ±10^12, not {request.priority!r}."
@@ -53,6 +55,16 @@ class Callbacks:
             refuse_if_async(self._processor, name, self.named(name))
             self._names[callback] = name
         return self._names[callback]
+
+    def _name_of_errback(self, errback: Callback) -> str:
+        """Checked now, since it may first be called hours into the crawl."""
+        if (name := self.name_of(errback)) not in self._errbacks:
+            if not takes(self.named(name), 2):
+                raise Mistake(
+                    f"An errback takes two arguments. Write def {name}(self, request, error)."
+                )
+            self._errbacks.add(name)
+        return name
 
     def named(self, name: str) -> Callable[..., Any]:
         method: Callable[..., Any] | None = getattr(self._processor, name, None)

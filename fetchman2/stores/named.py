@@ -109,3 +109,13 @@ class NamedStores(Store):
     def close(self) -> None:
         while self._stores:
             self._stores.popitem()[1].close()
+
+
+def require_filled(store: Store) -> None:
+    """An object has one name, so `{spider}` in it would stay just as it is written."""
+    left = [name for name in PLACEHOLDERS if f"{{{name}}}" in store.name]
+    if left and not isinstance(store, NamedStores):
+        raise UsageError(
+            f"{{{left[0]}}} is not filled in for a {type(store).__name__} object. "
+            f"Give the target as text in its place, as in {store.name!r}."
+        )

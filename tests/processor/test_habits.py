@@ -1,10 +1,18 @@
 """Scrapy's names are refused where they would have no effect, and only there."""
 
 import pytest
-from support.crawling import Follow, crawl, fetchman2, write_spider
+from support.crawling import Collect, Follow, crawl, fetchman2, write_spider
 from support.site import Reply
 
-from fetchman2 import BaseProcessor, LinkExtractor, Request, Rule, SpiderCore, UsageError
+from fetchman2 import (
+    BaseProcessor,
+    LinkExtractor,
+    Request,
+    Rule,
+    SitemapProcessor,
+    SpiderCore,
+    UsageError,
+)
 from fetchman2.cli.loading import load_processor
 
 HEAD = """
@@ -15,6 +23,7 @@ class Shop(BaseProcessor):
 """
 STARTS = "    start_requests = [URL]\n"
 READS = "    def process(self, response): yield {'url': urllib.parse.unquote(response.url)}\n"
+PIPELINE = "    class Own(ItemPipeline):\n        def {}: pass\n    pipelines = [Own()]\n"
 
 
 def processor_of(body, site):
@@ -36,6 +45,19 @@ def processor_of(body, site):
         (STARTS + READS + "    settings = {'DOWNLOAD_DELAY': 5}", "host_delay"),
         (STARTS + READS + "    download_delay = 5", "host_delay"),
         (STARTS + READS + "    def closed(self, reason): pass", "run_finished"),
+        (
+            READS + "    start_requests = [Request(URL, errback='lost')]\n"
+            "    def lost(self, failure): pass",
+            r"lost\(self, request, error\)",
+        ),
+        (
+            READS + PIPELINE.format("process_item(self, item, spider)"),
+            r"process_item\(self, item\)",
+        ),
+        (READS + PIPELINE.format("open_spider(self, spider)"), r"def open\(self\)"),
+        (READS + PIPELINE.format("close_spider(self, spider)"), r"def close\(self\)"),
+        ("    rules = [Rule(LinkExtractor(allow='a'))]", "Write regex_str="),
+        ("    rules = [Rule(LinkExtractor(), follow=True)]", "Write yield from self.follow_rules"),
         (READS + "    start_requests = [Request(URL, meta={'dont_redirect': 1})]", "allow_redir"),
         (STARTS + "    def process(self, r): yield r.follow('x', meta={'proxy': 'p'})", "proxy="),
         (
@@ -71,6 +93,28 @@ def test_a_name_without_effect_is_refused_with_ours(site, body, ours):
 )
 def test_a_name_with_a_purpose_of_its_own_keeps_working(site, body):
     assert crawl(processor_of(body, site))["items"] == 1
+
+
+def test_a_pipeline_may_serve_both_frameworks(site):
+    class Both(Collect):
+        def open_spider(self, spider):
+            self.items = ["opened"]
+
+        def open(self):
+            self.open_spider(None)
+
+    crawl(Follow(start_requests=site.tree(1), pipelines=[both := Both()]))
+    assert both.items[0] == "opened"
+
+
+def test_a_callback_that_uses_scrapys_attribute_is_told_ours(site, caplog):
+    crawl(processor_of(STARTS + "    def process(self, r): self.log('Hello')", site))
+    assert "Write self.logger.info" in caplog.text
+
+
+def test_sitemap_urls_is_named():
+    with pytest.raises(UsageError, match="Name it sitemaps"):
+        type("Shop", (SitemapProcessor,), {"sitemap_urls": ["https://shop.example/map.xml"]})()
 
 
 def test_a_rule_may_name_parse(site):

@@ -9,8 +9,10 @@ from pathlib import Path
 
 import pytest
 from support.crawling import Follow, crawl, fetchman2, read_jsonl, write_spider
+from support.databases import query
+from support.outputs import read
 
-from fetchman2 import SpiderCore, StoreError, UsageError
+from fetchman2 import CsvStore, Halt, SpiderCore, SqlStore, StoreError, UsageError
 from fetchman2.stores.targets import store_for
 
 
@@ -53,6 +55,48 @@ def test_each_kind_gets_its_own_file_and_table(site):
     assert len(read_jsonl("monday.jsonl")) == 3
 
 
+@pytest.mark.slow
+def test_each_kind_gets_its_own_postgres_table(site, new_target):
+    url = new_target("postgres")
+    for _ in range(2):
+        crawl(Mixed(start_requests=site.tree(2)), output=url + "?table={spider}_{kind}")
+    tables = query(url, "SELECT tablename FROM pg_tables WHERE schemaname = 'public' ORDER BY 1")
+    assert {row["tablename"]: read(url, row["tablename"]) for row in tables} == {
+        "my_shop_author": [{"name": "Austen"}] * 2,
+        "my_shop_book": [{"title": "Emma"}] * 2,
+        "my_shop_missing": [{"status": 404}] * 2,
+    }
+
+
+@pytest.mark.slow
+def test_each_kind_gets_its_own_s3_object_through_a_resume(site, s3):
+    class Halting(Mixed):
+        def book(self, response):
+            if self.halts:
+                raise Halt("Stopped")
+            yield Author("Eliot")
+            yield from super().book(response)
+
+    bucket, url = s3.new_bucket(), site.tree(2)
+    output = f"s3://{bucket}/{{spider}}/{{run}}/{{kind}}.jsonl"
+    with pytest.raises(Halt):
+        SpiderCore(Halting(start_requests=url, halts=True), output=output).start("monday")
+    SpiderCore(Halting(start_requests=url, halts=False), output=output).start()
+    listed = s3.client().list_objects(Bucket=bucket)["Contents"]
+    # The spools stay for `retry`, since a request failed.
+    keys = [found["Key"] for found in listed if ".spool/" not in found["Key"]]
+    assert {key: read(f"s3://{bucket}/{key}") for key in keys} == {
+        "my.shop/monday/author.jsonl": [{"name": "Austen"}, {"name": "Eliot"}],
+        "my.shop/monday/book.jsonl": [{"title": "Emma"}],
+        "my.shop/monday/missing.jsonl": [{"status": 404}],
+    }
+
+
+def test_a_target_among_the_pipelines_is_named_too(site):
+    crawl(Follow(start_requests=site.tree(2), pipelines=["{spider}.jsonl"]))
+    assert len(read_jsonl("follow.jsonl")) == 2
+
+
 def test_a_core_that_runs_twice_names_each_run(site):
     core = SpiderCore(Follow(start_requests=site.tree(2)), output="out/{run}.csv")
     core.start("a"), core.start("b")
@@ -65,6 +109,9 @@ def test_mistakes_are_found_before_any_page(site):
         crawl(site.url, output="file/{kind}.csv")
     with pytest.raises(UsageError, match=r"not \{time\}"):
         crawl(site.url, output="{time}.csv")
+    for store in (CsvStore("{spider}.csv"), SqlStore("shop.db", table="{kind}")):
+        with pytest.raises(UsageError, match="as text"):
+            crawl(Follow(start_requests=site.url, pipelines=[store]))
     assert site.hits == []
     name = store_for("postgresql://me:a{b}c@db/shop?table={kind}").name
     assert name == "postgresql://db/shop?table={kind}"
