@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 from fetchman2.errors import UsageError
 from fetchman2.packing import pack, unpack
-from fetchman2.processor.base import BaseProcessor
+from fetchman2.processor.base import BaseProcessor, states_its_id
 from fetchman2.scheduler.contract import Batch, Change, Run, Scheduler
 from fetchman2.scheduler.workers import is_dead_neighbour
 from fetchman2.settings import Settings
@@ -34,7 +34,7 @@ class Program(NamedTuple):
         if isinstance(processor.start_requests, list | tuple | str | Request):
             hosts.update(urls.host_of(s.url) for s in processor.seeds() if type(s.url) is str)
         path, relative = (os.path.abspath(file), os.path.relpath(file)) if file else ("", "")
-        return cls(path, relative, code, sorted(hosts)[:MAX_HOSTS], bool(processor.spider_id))
+        return cls(path, relative, code, sorted(hosts)[:MAX_HOSTS], states_its_id(processor))
 
     def may_be(self, other: "Program") -> bool:
         """It may have been edited, or moved, or be on another machine, or even all of these."""

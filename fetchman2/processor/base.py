@@ -2,8 +2,9 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, MutableMapping, Sequence
 from functools import cached_property
+from inspect import getattr_static
 from logging import Logger
-from typing import Any, Protocol, Self, overload
+from typing import Any, Protocol, Self, cast, overload
 
 from fetchman2.errors import UsageError
 from fetchman2.processor.habits import Habits
@@ -53,12 +54,19 @@ class _RunsState:
         return processor.engine.values
 
 
+class _DefaultId:
+    """The `spider_id` of a processor that states none."""
+
+    def __get__(self, _processor: object, kind: "type[BaseProcessor]") -> str:
+        return spider_id_of(kind, "")
+
+
 class _NotRunning(UsageError, AttributeError):
     """Also an AttributeError, so that `getattr(self, "state", None)` works in `__init__`."""
 
 
 class BaseProcessor:
-    spider_id: str = ""
+    spider_id: str = cast(str, _DefaultId())
     spider_name: str = ""
     allowed_domains: Collection[str] = ()
     start_requests: Any = ()  # Requests or URLs, or a method that yields them.
@@ -185,6 +193,11 @@ def settings_of(processor: BaseProcessor) -> dict[str, Any]:
 
 def spider_id_of(kind: type[BaseProcessor], stated: str) -> str:
     return stated or kind.__name__.lower()
+
+
+def states_its_id(processor: BaseProcessor) -> bool:
+    stated = getattr_static(processor, "spider_id")
+    return bool(stated) and not isinstance(stated, _DefaultId)
 
 
 def _host_named(entry: str) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support.crawling import TREE_SPIDER, Follow, crawl, fetchman2, write_spider
 
-from fetchman2 import Halt, Request, Retry, UsageError
+from fetchman2 import BaseProcessor, Halt, Request, Retry, UsageError
 
 
 class Counting(Follow):
@@ -183,6 +183,20 @@ def test_the_next_command_closes_a_run_that_was_killed_at_its_end(site, both_sch
     # It is closed now, so the same command begins a new run, or finds the named one finished.
     assert ("Rows: 5" in fetchman2(*run).stderr) == (not options)
     assert len(site.hits_of("/4")) == (1 if options else 2)
+
+
+def test_a_processor_can_read_its_default_id():
+    class Shop(BaseProcessor):
+        pass
+
+    class Books(Shop):
+        pass
+
+    assert (Shop().spider_id, Books().spider_id, Books(spider_id="b").spider_id) == (
+        "shop",
+        "books",
+        "b",
+    )
 
 
 def test_a_lazy_proxy_in_the_program_is_left_asleep(site, monkeypatch):
