@@ -17,6 +17,7 @@ failed = []
 for script, *arguments in (
     ("crawl.py", "--small", small, "--web", web),
     ("features.py", small),
+    ("scrapy_spiders.py", small, "--web", web),
     ("fleet.py",),
     ("download.py",),
     ("items.py", "--small", small, "--web", web),

@@ -38,6 +38,13 @@ LOCATIONS = """
     }"""
 
 
+def write_api(root: Path) -> None:
+    rows = [
+        {"id": n, "name": f"Product {n}", "tags": ["a", "b"], "price": n / 4} for n in range(20)
+    ]
+    (root / "api.json").write_text(json.dumps({"rows": rows}))
+
+
 def crawl(command: list[object], url: str, pages: int) -> tuple[Timing, list[str]]:
     with tempfile.TemporaryDirectory() as folder:
         project = Path(folder, "processors")
@@ -119,10 +126,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder, "root")
         build(read_corpus(options.corpus), root, pages, zipped=False)
-        rows = [
-            {"id": n, "name": f"Product {n}", "tags": ["a", "b"], "price": n / 4} for n in range(20)
-        ]
-        (root / "api.json").write_text(json.dumps({"rows": rows}))
+        write_api(root)
         with Nginx(Path(folder, "nginx"), root, extra=LOCATIONS) as nginx:
             if "width" in options.parts:
                 width(nginx, pages)

@@ -48,6 +48,9 @@ PARTS = {
     "replay": "fetchman2.archive.replay:ReplayDownloader",
     "replay_report": "fetchman2.archive.replay:LackReport",
     "incremental": "fetchman2.incremental.hook:Incremental",
+    "scrapy_file": "fetchman2.scrapy_compat.loading:load_file",
+    "scrapy_project": "fetchman2.scrapy_compat.loading:spiders_of_project",
+    "scrapy_spider": "fetchman2.scrapy_compat.loading:processor_for",
     "common_crawl": "fetchman2.commoncrawl.captures:CapturesDownloader",
 }
 EXTRA_OF_MODULE = {
@@ -60,6 +63,7 @@ EXTRA_OF_MODULE = {
     "pymongo": "mongo",
     "bson": "mongo",
     "pymysql": "mysql",
+    "scrapy": "scrapy",
 }
 
 

@@ -1,16 +1,19 @@
 """From a file, a folder or a spider's id, and `-a` arguments, to processors."""
 
+import re
 from collections.abc import Iterable, Mapping
 from inspect import signature
 from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
+from fetchman2.catalog import PARTS, load
 from fetchman2.errors import UsageError, did_you_mean
 from fetchman2.processor.base import BaseProcessor, spider_id_of
 from fetchman2.usercode import PROJECT_FOLDER, load_module
 
 Classes = dict[str, type[BaseProcessor]]
+_IMPORTS_SCRAPY = re.compile(rb"(?m)^(?:from|import) scrapy\b")
 
 
 class Spider(NamedTuple):
@@ -48,13 +51,15 @@ def spiders_named(references: Iterable[str]) -> list[Spider]:
 
 def spiders_in(folder: Path) -> list[Spider]:
     """One broken file does not hide the others: it is listed with its error."""
-    if not folder.is_dir():
-        raise UsageError(f"There is no folder {str(folder)!r}.")
     found, broken = dict[type[BaseProcessor], Path](), []
+    if folder == Path(PROJECT_FOLDER) and (root := _scrapy_project(Path())):
+        found |= load(PARTS["scrapy_project"])(root)
+    elif not folder.is_dir():
+        raise UsageError(f"There is no folder {str(folder)!r}.")
     for file in sorted(folder.rglob("*.py")):
         if not any(part.startswith(("_", ".")) for part in file.relative_to(folder).parts):
             try:
-                found |= dict.fromkeys(_own_classes(load_module(file)).values(), file)
+                found |= dict.fromkeys(_own_classes(_loaded(file)).values(), file)
             except UsageError as error:
                 broken.append(Spider(file.stem, str(file), error=str(error)))
     if not (found or broken):
@@ -89,6 +94,8 @@ def _is_id(reference: str) -> bool:
     is_path = (
         "/" in reference or reference == PROJECT_FOLDER or path.suffix == ".py" or path.is_file()
     )
+    if not is_path and _scrapy_project(Path()):  # Its package often has a spider's name.
+        return True
     return not is_path and Path(PROJECT_FOLDER).is_dir() and not any(path.glob("*.py"))
 
 
@@ -96,7 +103,7 @@ def _with_id(name: str, spiders: list[Spider]) -> Spider:
     matches = [spider for spider in spiders if spider.id == name]
     if not matches:
         hint = did_you_mean(name, [spider.id for spider in spiders])
-        raise UsageError(f"There is no file {name!r}, nor such a spider in processors/. {hint}")
+        raise UsageError(f"There is no file {name!r}, nor such a spider in the project. {hint}")
     refuse_shared_ids(matches)
     return matches[0]
 
@@ -116,12 +123,31 @@ def _split(reference: str) -> tuple[Path, str]:
     return (Path(file), class_name) if file and class_name.isidentifier() else (Path(reference), "")
 
 
+def _scrapy_project(folder: Path) -> Path | None:
+    folder = folder.resolve()
+    return next((f for f in (folder, *folder.parents) if (f / "scrapy.cfg").is_file()), None)
+
+
+def _loaded(file: Path) -> ModuleType:
+    root = _scrapy_project(file.parent)
+    is_in_package = (
+        root and file.parent.name != PROJECT_FOLDER and file.with_name("__init__.py").exists()
+    )
+    if file.is_file() and (is_in_package or _IMPORTS_SCRAPY.search(file.read_bytes())):
+        return load(PARTS["scrapy_file"])(file, root)  # type: ignore[no-any-return]
+    return load_module(file)
+
+
 def _classes(module: ModuleType) -> Classes:
-    return {
-        name: value
-        for name, value in vars(module).items()
-        if isinstance(value, type) and issubclass(value, BaseProcessor)
-    }
+    classes = {}
+    for name, value in vars(module).items():
+        bases = value.__mro__ if isinstance(value, type) else ()
+        if BaseProcessor in bases:
+            classes[name] = value
+        elif any(b.__module__ == "scrapy.spiders" for b in bases) and getattr(value, "name", None):
+            root = _scrapy_project(Path(module.__file__ or "").parent)
+            classes[name] = load(PARTS["scrapy_spider"])(value, root)
+    return classes
 
 
 def _own_classes(module: ModuleType) -> Classes:
@@ -132,7 +158,7 @@ def _own_classes(module: ModuleType) -> Classes:
 
 def _choose_class(reference: str) -> type[BaseProcessor]:
     file, name = _split(reference)
-    module = load_module(file)
+    module = _loaded(file)
     if name in (classes := _classes(module)):
         return classes[name]
     own = _own_classes(module)

@@ -19,7 +19,9 @@ _ENTRIES_COMPARED = 50
 
 class Resuming:
     def open(self, crawl: Crawl) -> None:
-        self._crawl, self._processor, self._pages = crawl, crawl.processor, 0
+        self._crawl, self._pages = crawl, 0
+        # A processor that stands in for another object of the user's names it, as decorators do.
+        self._processor = vars(crawl.processor).get("__wrapped__", crawl.processor)
         # A login's headers are shared, and a cached property is made again.
         self._ignored = {"engine", *(["headers"] if hasattr(self._processor, "login") else [])}
         self._before = self._marks()

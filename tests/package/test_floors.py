@@ -46,7 +46,7 @@ def crawl_to(oldest, site):
 
 
 def test_no_extra_is_left_out():
-    assert set(EXTRAS) == {*DATABASES, *DOWNLOADERS, "aws", "parquet", "pdf"}
+    assert set(EXTRAS) == {*DATABASES, *DOWNLOADERS, "aws", "parquet", "pdf", "scrapy"}
 
 
 @pytest.mark.parametrize("extra", DATABASES)
@@ -72,6 +72,20 @@ def test_a_job_on_rq_and_redis(oldest, site, redis_url):
     oldest("submit", write_spider(), *arguments)
     oldest("worker", "--burst", "--redis", redis_url)
     assert sorted(item["n"] for item in read("items.jsonl")) == [0, 1]
+
+
+def test_scrapy(oldest, site):
+    source = f"""
+        import scrapy
+
+        class One(scrapy.Spider):
+            name, start_urls = "one", ["{site.tree(1)}"]
+
+            def parse(self, response):
+                yield {{"n": response.css("h1::text").get()}}
+    """
+    oldest("run", write_spider(source), "-o", "items.jsonl")
+    assert [item["n"] for item in read("items.jsonl")] == ["0"]
 
 
 def test_pdf(oldest, site):

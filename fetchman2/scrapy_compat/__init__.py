@@ -1,0 +1,1 @@
+"""Runs Scrapy spiders on the engine: the same items, or a refusal that names what is lacking."""

@@ -1,0 +1,9 @@
+BOT_NAME = "shop"
+SPIDER_MODULES = ["shop.spiders"]
+USER_AGENT = "shop/1.0"
+DEFAULT_REQUEST_HEADERS = {"Accept": "text/html", "X-Project": "shop"}
+ROBOTSTXT_OBEY = True
+FEED_EXPORT_ENCODING = "utf-8"
+TELNETCONSOLE_ENABLED = REMOTE_CONTROL_ENABLED = False
+LOG_LEVEL = "WARNING"
+CURRENCY = "EUR"
