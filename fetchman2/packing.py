@@ -9,6 +9,7 @@ from typing import Any
 from uuid import UUID
 
 import msgpack
+import msgspec
 
 from fetchman2.errors import UnknownClass, UsageError
 from fetchman2.mending import Mender
@@ -28,6 +29,7 @@ _EXTENSIONS: list[tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = [
 ]
 _PLAIN: tuple[Any, ...] = (float, bytes, list)
 _OBJECT = 64  # The type code of what `objects` takes apart.
+_MAX_KEPT_BUFFER = 256 * 1024
 _EXACT = frozenset(kind for kind, _, _ in _EXTENSIONS)
 
 
@@ -60,10 +62,17 @@ def _packer(
             default=simplify, strict_types=True, buf_size=buffer, unicode_errors=unicode_errors
         )
 
+    idle: list[msgpack.Packer] = []
+
     def pack(value: Any, count: Callable[[int], object] | None = None) -> bytes:
-        # A packer of its own for each call: native threads pack too.
         try:
-            packed: bytes = packer(4096).pack(value)
+            own = idle.pop()  # Never shared while it is in use: native threads pack too.
+        except IndexError:
+            own = packer(4096)
+        try:
+            packed: bytes = own.pack(value)
+            if len(packed) < _MAX_KEPT_BUFFER:
+                idle.append(own)
         except UnicodeEncodeError:  # Half an emoji. To allow for it from the start would be slower.
             packed = _packer(fallback, exactly=exactly, unicode_errors="surrogatepass")(value)
             if fallback is _flatten:
@@ -132,10 +141,16 @@ def _restore_if_known(code: int, packed: bytes) -> Any:
         return msgpack.ExtType(code, packed)
 
 
+_decode = msgspec.msgpack.Decoder(ext_hook=lambda code, view: _restore(code, bytes(view))).decode
+
+
 def unpack(packed: bytes) -> Any:
-    return msgpack.unpackb(
-        packed, ext_hook=_restore, strict_map_key=False, unicode_errors="surrogatepass"
-    )
+    try:
+        return _decode(packed)  # Twice as fast, but it refuses half an emoji.
+    except (ValueError, RecursionError):
+        return msgpack.unpackb(
+            packed, ext_hook=_restore, strict_map_key=False, unicode_errors="surrogatepass"
+        )
 
 
 def unpack_what_is_known(packed: bytes) -> Any:

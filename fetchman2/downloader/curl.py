@@ -41,7 +41,6 @@ class _Transfer:
         self.head = libcurl.Head()
         self.refusal: FetchmanError | None = None
         self.may_have_arrived = False
-        self._headers: list[tuple[str, str]] | None = None
         self._place: Place | None = None
         self._has_target = False
         self._configured: tuple[Any, ...] = ()
@@ -69,9 +68,7 @@ class _Transfer:
         if place or self._place:
             self._place = place
             setopt(pycurl.RESOLVE, libcurl.pinned(place))
-        if (headers := request.headers.pairs()) != self._headers:
-            self._headers = headers
-            setopt(pycurl.HTTPHEADER, libcurl.header_lines(request.headers))
+        setopt(pycurl.HTTPHEADER, libcurl.header_lines(request.headers))
         wanted = (
             request.method, request.body, request.max_size, request.proxy, request.ca_file,
             request.idempotent, request.sink is None, way,

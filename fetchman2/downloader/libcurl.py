@@ -80,10 +80,19 @@ def default_ca_file() -> str:
 
 
 def header_lines(headers: Headers) -> list[bytes]:
-    lines = [f"{name}: {value}" if value else f"{name};" for name, value in headers.pairs()]
+    lines = [*map(_header_line, headers.pairs())]
     # An empty value keeps libcurl from making up a header of its own.
-    lines += [f"{name}:" for name in ("Expect", "Content-Type") if name not in headers]
-    return list(map(wire_form, lines))
+    if "expect" not in headers:
+        lines.append(b"Expect:")
+    if "content-type" not in headers:
+        lines.append(b"Content-Type:")
+    return lines
+
+
+@lru_cache(maxsize=128)
+def _header_line(header: tuple[str, str]) -> bytes:
+    name, value = header
+    return wire_form(f"{name}: {value}" if value else f"{name};")
 
 
 def milliseconds_left(request: Outgoing, began: float) -> int:

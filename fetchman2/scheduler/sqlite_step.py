@@ -3,6 +3,7 @@
 import sqlite3
 import time
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from fetchman2.packing import pack, unpack
@@ -33,6 +34,7 @@ _INCREMENT = (
     "ON CONFLICT (space, key) DO UPDATE SET value = value + excluded.value"
 )
 _CLOCK = "clock"  # A state space: the latest time, and how far that is ahead of the machine's.
+_BULK = 32  # Rows to a statement. One that has a single row costs twice as much for it.
 _UNLIMITED = 1 << 30
 _HEAD_START = 1 << 60  # Makes the `ready_since` of a warm slot negative.
 
@@ -118,7 +120,7 @@ class Step:
                 counts += [(STATS, "items", -1), (STATS, "items_dropped", 1)]
                 kept = [(DUPLICATES, str(self._next_ticket()), item) for item in guarded[-1:]]
                 db.executemany(_WRITE_STATE["put"], kept)
-        db.executemany("INSERT INTO outbox VALUES (?, ?)", enumerate(items, self.outbox_end + 1))
+        self._insert("INSERT INTO outbox", [*enumerate(items, self.outbox_end + 1)])
         self.outbox_end += len(items)
         for change in batch.changes:
             db.execute(_WRITE_STATE[change.operation], change[1:])
@@ -129,24 +131,45 @@ class Step:
 
     def _enqueue(self, batch: Batch) -> int:
         """Queue the entries that are new, and count the others."""
-        execute, now = self.db.execute, int(self.now)
-        expired = now - self.terms.revisit_after if self.terms.revisit_after else -1
-        mark_seen = (
-            "INSERT INTO seen VALUES (?1, ?2) "
-            "ON CONFLICT (fingerprint) DO UPDATE SET at = ?2 WHERE at < ?3"
-        )
-        rows, duplicates = [], 0
+        new = self._mark_seen({entry[0] for entry in batch.entries})
+        rows, delayed, duplicates = [], [], 0
         for fingerprint, slot, priority, payload, delay, front in batch.entries:
-            if fingerprint and not execute(mark_seen, (fingerprint, now, expired)).rowcount:
+            if fingerprint and fingerprint not in new:
                 duplicates += 1
-            elif delay:
-                due = self.now + delay
-                execute("INSERT INTO delayed VALUES (?, ?, ?, ?)", (due, slot, priority, payload))
+                continue
+            new.discard(fingerprint)
+            if delay:
+                delayed.append((self.now + delay, slot, priority, payload))
             else:
                 rows.append(self._queue_row(slot, priority, 0, payload, front))
+        self._insert("INSERT INTO delayed", delayed)
         self._push(rows)
         self.waiting += len(batch.entries) - duplicates
         return duplicates
+
+    def _mark_seen(self, fingerprints: set[bytes]) -> set[bytes]:
+        """Returns those that are new, or due for a revisit."""
+        fingerprints.discard(b"")
+        now, query = int(self.now), "SELECT fingerprint FROM seen WHERE at >= ? AND fingerprint IN "
+        expired = now - self.terms.revisit_after if self.terms.revisit_after else -1
+        in_order = sorted(fingerprints)  # Neighbours share the table's pages.
+        for at in range(0, len(in_order), _BULK):
+            some = [*in_order[at : at + _BULK], *[0] * (at + _BULK - len(in_order))]
+            fingerprints.difference_update(
+                *self.db.execute(query + _marks(_BULK), [expired, *some])
+            )
+        self._insert("REPLACE INTO seen", [(one, now) for one in in_order if one in fingerprints])
+        return fingerprints
+
+    def _insert(self, command: str, rows: list[tuple[Any, ...]]) -> None:
+        if not rows:
+            return
+        width, in_bulk = len(rows[0]), len(rows) - len(rows) % _BULK
+        if in_bulk:
+            groups = (rows[at : at + _BULK] for at in range(0, in_bulk, _BULK))
+            statement = f"{command} VALUES {','.join([_marks(width)] * _BULK)}"
+            self.db.executemany(statement, ([*chain.from_iterable(group)] for group in groups))
+        self.db.executemany(f"{command} VALUES {_marks(width)}", rows[in_bulk:])
 
     def _queue_row(
         self, name: str, priority: int, deaths: int, payload: bytes, front: bool
@@ -158,7 +181,7 @@ class Step:
         return name, priority, -self.ticket if front else self.ticket, deaths, payload
 
     def _push(self, rows: list[tuple[Any, ...]]) -> None:
-        self.db.executemany("INSERT INTO queue VALUES (?, ?, ?, ?, ?)", rows)
+        self._insert("INSERT INTO queue", rows)
 
     def remove_worker(self, worker: str, *, died: bool) -> None:
         db = self.db
@@ -278,8 +301,8 @@ class Step:
         leases = [Lease(n, row[2], row[3], permit) for n, row in enumerate(taken, self.ticket + 1)]
         self.ticket += len(taken)
         self.waiting -= len(taken)
-        db.executemany(
-            "INSERT INTO leases VALUES (?, ?, ?, ?, ?, ?)",
+        self._insert(
+            "INSERT INTO leases",
             [(lease[0], worker, name, priority, lease[1], lease[2]) for lease in leases],
         )
         return leases
@@ -368,6 +391,10 @@ def read_clock(db: sqlite3.Connection) -> tuple[float, float]:
     latest, offset = unpack(row[0]) if row else (0.0, 0.0)
     machine = time.time()
     return max(machine + offset, latest), max(offset, latest - machine)
+
+
+def _marks(count: int) -> str:
+    return f"(?{',?' * (count - 1)})"
 
 
 def holds_role(db: sqlite3.Connection, worker: str, role: str) -> bool:

@@ -25,19 +25,16 @@ class Admission:
         self._settings = settings
         self._slot_for = downloaders.slot_for
         self._without_idle_route = downloaders.without_idle_route
-        # Most links are repeats. These are known to be queued, so the scheduler need not be asked.
-        self._recent: set[str] = set()
+        # Most links are repeats. A plain request for one of these is known to be queued.
+        self.recent: set[str] = set()
         self._exemplified: set[str] = set()
         self._tracing = Repeats() if is_tracing() else None
-
-    def is_repeat(self, request: Request) -> bool:
-        return request.url in self._recent and request.is_plain
 
     def remember(self, queued: list[str]) -> None:
         """Call it only when the batch with these URLs is sure to be committed."""
         if queued and not (self._settings.revisit_after or self._tracing):
-            make_room(self._recent, MAX_RECENT)
-            self._recent.update(queued)
+            make_room(self.recent, MAX_RECENT)
+            self.recent.update(queued)
 
     def admit(self, request: Request, trail: Trail, salt: str, batch: Batch) -> bool:
         """Add the request to the batch, or count why not. True if its URL is its whole identity.

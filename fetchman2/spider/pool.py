@@ -1,11 +1,11 @@
-"""The greenlets that run tasks. Each takes the next as soon as it is free."""
+"""The greenlets that run tasks. One that is done waits for the next."""
 
 from collections.abc import Callable
 from typing import Any
 
 import gevent
+from gevent.hub import Waiter
 from gevent.lock import Semaphore
-from gevent.queue import Queue
 
 from fetchman2.fetch.permit import HeldPermit
 from fetchman2.scheduler.contract import SUSPECT_DEATHS, Lease
@@ -17,7 +17,8 @@ class TaskPool:
     def __init__(self, parts: Parts, tools: Tools, spawn: Callable[..., Any]) -> None:
         self._parts, self._tools = parts, tools
         self._spawn = spawn
-        self._leases: Queue[Lease] = Queue()
+        self._idle: list[Waiter] = []
+        self._run_soon = gevent.get_hub().loop.run_callback
         self._greenlets: list[Any] = []
         self._alone = Semaphore()
         self._suspects = 0
@@ -37,13 +38,13 @@ class TaskPool:
     def start(self, lease: Lease) -> None:
         self.busy += 1
         self._suspects += lease.deaths >= SUSPECT_DEATHS
-        self._leases.put(lease)
-        # They are kept, since a new one costs a tenth of a page.
-        if len(self._greenlets) < self.busy:
-            self._greenlets.append(self._spawn(self._serve))
+        if self._idle:  # They are kept, since a new one costs a tenth of a page.
+            self._run_soon(self._idle.pop().switch, lease)
+        else:
+            self._greenlets.append(self._spawn(self._serve, lease))
 
-    def _serve(self) -> None:
-        for lease in self._leases:
+    def _serve(self, lease: Lease) -> None:
+        while True:
             task = Task(self._parts, self._tools, lease)
             self._tasks.add(task)
             try:
@@ -59,6 +60,8 @@ class TaskPool:
                 self._tasks.remove(task)
                 self.busy -= 1
             del task  # Or an idle greenlet would keep its last page in memory.
+            self._idle.append(waiter := Waiter())
+            lease = waiter.get()
 
     def _run_alone(self, task: Task, permit: HeldPermit) -> None:
         """So that if the worker dies now, the scheduler knows whom to blame."""

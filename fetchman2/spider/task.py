@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator, MutableMapping
 from contextvars import ContextVar
 from itertools import chain
+from types import GeneratorType
 from typing import Any
 
 from gevent import GreenletExit
@@ -45,7 +46,7 @@ FATAL_DEATHS = SUSPECT_DEATHS + 2  # One death alone may still be chance.
 # Anything else, even a `sys.exit` or a panic in a parser, fails only the request that raised it.
 _ENDS_THE_CRAWL = (Halt, SchedulerError, GreenletExit, KeyboardInterrupt)
 _UNDECIDED = (Outcome.POSTPONED, Outcome.RETRIED)
-_MANY_RESULTS = (list, tuple, set, Iterator)
+_MANY_RESULTS = (GeneratorType, list, tuple, set, Iterator)  # The first only saves time.
 
 
 class Task(Clocked):
@@ -171,7 +172,7 @@ class Task(Clocked):
 
     def _call(self, name: str, arguments: tuple[Any, ...], named: dict[str, Any]) -> None:
         """Run a callback or an errback, and take in what it yields or returns."""
-        is_repeat, children, repeats = self._tools.admission.is_repeat, self.children, 0
+        recent, children, repeats = self._tools.admission.recent, self.children, 0
         callback, self._called = self._parts.callbacks.named(name), name
         self.start_clock(self._parts.watchdog)
         try:
@@ -179,7 +180,7 @@ class Task(Clocked):
             if not isinstance(results, _MANY_RESULTS):
                 results = (results,)
             for result in results:
-                if isinstance(result, Request) and is_repeat(result):
+                if isinstance(result, Request) and result.url in recent and result.is_plain:
                     children.append(result)
                     repeats += 1
                 elif result is not None:
@@ -209,7 +210,7 @@ class Task(Clocked):
             self._mistake = self._mistake or error
 
     def follow(self, request: Request) -> None:
-        if self._tools.admission.is_repeat(request):
+        if request.url in self._tools.admission.recent and request.is_plain:
             self.children.append(request)
             self.batch.counts[STATS, "duplicate"] += 1
         else:

@@ -29,7 +29,7 @@ class Outgoing(Request):
     @classmethod
     def of(cls, request: Request, **decided: Any) -> Self:
         outgoing = object.__new__(cls)
-        outgoing.__dict__ = vars(request.with_trail(request.trail)) | decided
+        outgoing.__dict__ = request.own_fields() | decided
         return outgoing
 
     def replace(self, **changes: Any) -> Self:

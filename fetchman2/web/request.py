@@ -28,14 +28,18 @@ IDEMPOTENT_METHODS = frozenset({"GET", "HEAD", "OPTIONS", "PUT", "DELETE", "TRAC
 _IDENTITY_FIELDS = frozenset(
     {"method", "body", "headers", "session", "render", "save_to", "key", "duplicate_remove"}
 )
-_CONTAINERS = ("headers", "cookies", "meta", "cb_kwargs")
+_CONTAINERS = frozenset({"headers", "cookies", "meta", "cb_kwargs"})
+CARRIED = frozenset({"errback", "meta", "cb_kwargs", "priority"})  # See `Request.carry`.
 _TRAIL_FIELDS = frozenset(Trail._fields)
+_FRESH_HASHER = blake2b(digest_size=16)
 
 
 def digest(*parts: bytes) -> bytes:
     """128 bits: a collision is not expected before 10^19 requests."""
     joined = parts[0] if len(parts) == 1 else msgspec.msgpack.encode(parts)
-    return blake2b(joined, digest_size=16).digest()
+    hasher = _FRESH_HASHER.copy()  # Quicker than making one.
+    hasher.update(joined)
+    return hasher.digest()
 
 
 class RequestOptions(TypedDict, total=False):
@@ -71,6 +75,16 @@ class LinkOptions(RequestOptions, total=False):
     json: Any
 
 
+class _MadeOnFirstUse:
+    """Not `__getattr__`, which would make every other attribute three times as slow."""
+
+    def __init__(self, name: str, make: Callable[[], Any]) -> None:
+        self._name, self._make = name, make
+
+    def __get__(self, request: "Request | None", _owner: type) -> Any:
+        return self if request is None else vars(request).setdefault(self._name, self._make())
+
+
 class Request:
     """Only what differs from the defaults below is kept on the instance, and stored."""
 
@@ -99,11 +113,13 @@ class Request:
     trail: Trail = Trail()
     unreadable: str = ""  # Why its stored meta or cb_kwargs could not be brought back.
 
-    # Made on first use.
     headers: Headers
     cookies: dict[str, str]
     meta: dict[str, Any]
     cb_kwargs: dict[str, Any]
+    if not TYPE_CHECKING:
+        headers, cookies = _MadeOnFirstUse("headers", Headers), _MadeOnFirstUse("cookies", dict)
+        meta, cb_kwargs = _MadeOnFirstUse("meta", dict), _MadeOnFirstUse("cb_kwargs", dict)
 
     def __init__(
         self,
@@ -154,12 +170,7 @@ class Request:
             self.method = method.upper()
         if cookies:
             self.cookies = dict(cookies)
-        if meta:
-            self.meta = dict(meta)
-        if cb_kwargs:
-            self.cb_kwargs = dict(cb_kwargs)
-        if priority:
-            self.priority = priority
+        self.carry(callback, errback, meta, cb_kwargs, priority)
         if not allow_redirects:
             self.allow_redirects = False
         if not duplicate_remove:
@@ -170,28 +181,40 @@ class Request:
             self.obey_robots = False
         if auth is not None and not (isinstance(auth, tuple | list) and len(auth) == 2):
             raise UsageError("auth must be (user, password).")
-        optional = {
-            "callback": callback,
-            "errback": errback,
-            "timeout": timeout,
-            "auth": auth,
-            "proxy": urls.parse_proxy(proxy) if proxy else None,
-            "session": session or None,
-            "render": checked_render(render) if render else None,
-            "downloader": downloader,
-            "key": None if key is None else str(key),
-            "required": required,
-            "idempotent": idempotent,
-            "max_size": max_size,
-        }
-        self.__dict__.update({name: value for name, value in optional.items() if value is not None})
+        if proxy:
+            self.proxy = urls.parse_proxy(proxy)
+        if session:
+            self.session = session
+        if render:
+            self.render = checked_render(render)
+        if key is not None:
+            self.key = str(key)
+        as_given = timeout, auth, downloader, required, idempotent, max_size
+        if as_given.count(None) < len(as_given):
+            names = "timeout", "auth", "downloader", "required", "idempotent", "max_size"
+            vars(self).update(
+                pair for pair in zip(names, as_given, strict=True) if pair[1] is not None
+            )
 
-    if not TYPE_CHECKING:
-
-        def __getattr__(self, name):
-            if name not in _CONTAINERS:
-                raise AttributeError(f"A Request has no attribute {name!r}.")
-            return self.__dict__.setdefault(name, Headers() if name == "headers" else {})
+    def carry(
+        self,
+        callback: Callback | None,
+        errback: Callback | None = None,
+        meta: Mapping[str, Any] | None = None,
+        cb_kwargs: Mapping[str, Any] | None = None,
+        priority: int = 0,
+    ) -> None:
+        """Take the constructor's arguments that have no bearing on what is sent."""
+        if callback is not None:
+            self.callback = callback
+        if errback is not None:
+            self.errback = errback
+        if meta:
+            self.meta = dict(meta)
+        if cb_kwargs:
+            self.cb_kwargs = dict(cb_kwargs)
+        if priority:
+            self.priority = priority
 
     def _set_body(self, data: Fields | str | bytes | None, json: Any) -> None:
         if callable(data):
@@ -280,15 +303,19 @@ class Request:
     def with_trail(self, trail: Trail | None) -> Self:
         """A copy, for the engine, that differs only in its trail."""
         twin = object.__new__(type(self))
-        twin.__dict__ = fields = self.__dict__.copy()
-        for name in _CONTAINERS:
-            if name in fields:
-                fields[name] = fields[name].copy()
+        twin.__dict__ = fields = self.own_fields()
         if trail is not None:
             fields["trail"] = trail
         elif "trail" in fields:
             del fields["trail"]
         return twin
+
+    def own_fields(self) -> dict[str, Any]:
+        """What differs from the defaults, fit to be another request's."""
+        fields = self.__dict__.copy()
+        for name in _CONTAINERS.intersection(fields):
+            fields[name] = fields[name].copy()
+        return fields
 
     def move_to(self, url: str) -> None:
         """Take a URL in normal form. Credentials stay behind with their origin."""
@@ -350,11 +377,11 @@ class Request:
             fields = unpack(stored)
         except UnknownClass as error:  # It must still be fit to list as failed, and to retry.
             fields = unpack_what_is_known(stored) | {"unreadable": str(error)}
-        request.__dict__ = fields
-        if marks := _TRAIL_FIELDS.intersection(fields):
-            request.trail = Trail(**{name: fields.pop(name) for name in marks})
+        if not _TRAIL_FIELDS.isdisjoint(fields):
+            fields["trail"] = tuple.__new__(Trail, map(fields.pop, Trail._fields, Request.trail))
         if "headers" in fields:
-            request.headers = Headers(fields["headers"])
+            fields["headers"] = Headers(fields["headers"])
+        request.__dict__ = fields
         return request
 
     def __repr__(self) -> str:

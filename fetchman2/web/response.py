@@ -16,7 +16,8 @@ from fetchman2.errors import HttpError, Refused, UsageError
 from fetchman2.secrets import redact
 from fetchman2.web import queries, urls
 from fetchman2.web.headers import Headers
-from fetchman2.web.request import Callback, LinkOptions, Request, RequestOptions
+from fetchman2.web.links import Links
+from fetchman2.web.request import CARRIED, Callback, LinkOptions, Request, RequestOptions
 from fetchman2.web.scan import Scan, ScanPlan
 from fetchman2.web.trail import Trail
 from fetchman2.web.values import Values
@@ -69,7 +70,8 @@ class Response:
     _chosen_encoding: str | None = None
     _scan: Scan | None = None
     _root: "Root | None" = None
-    _bases: tuple[str, str, str] | None = None
+    _links: Links | None = None
+    _trail: Trail | None = None
 
     def __init__(
         self,
@@ -116,7 +118,7 @@ class Response:
             except LookupError:
                 raise UsageError(f"There is no encoding {label!r}.") from None
         self._chosen_encoding = label
-        self._scan = self._root = self._bases = None
+        self._scan = self._root = self._links = None
         self.__dict__.pop("text", None)
 
     @cached_property
@@ -229,23 +231,19 @@ class Response:
         """The page's main content: see `fetchman2.content.extract`."""
         return load(PARTS["main_text"])(self.text, self.url)
 
-    def _find_bases(self) -> tuple[str, str, str]:
-        """The page's base URL, its folder and its root. Pages that share one share cached links."""
+    def _find_links(self) -> Links:
         is_xml = self._scan is None and self._is_xml()
         declared = None if is_xml else self.css("base::attr(href)").get()
         base = urls.join(self.url, declared) if declared else self.url
-        if type(base) is urls.DeadLink:
-            base = self.url
-        path = base.partition("#")[0].partition("?")[0]
-        self._bases = base, path[: path.rindex("/") + 1], urls.origin_of(base) + "/"
-        return self._bases
+        self._links = Links(self.url if type(base) is urls.DeadLink else base)
+        return self._links
 
     def nice_join(self, href: str | None) -> str:
         """The full URL of a link on this page."""
         if href is None:
             return urls.DeadLink()
         codec = "utf-8" if href.isascii() else self.reply_codec
-        return urls.join((self._bases or self._find_bases())[0], href, codec)
+        return urls.join((self._links or self._find_links()).base, href, codec)
 
     @property
     def reply_codec(self) -> str:
@@ -274,21 +272,16 @@ class Response:
         """A request for a link, given as text or as a selector. Takes Request's arguments."""
         if type(href) is not str:
             href = _href_of(href)
-        if href and len(href) < 512 and href.isascii() and not options:
-            base, folder, root = self._bases or self._find_bases()
-            first = href[0]
-            if first == "/" or href.startswith(urls.WEB_SCHEMES):
-                base = root
-            elif (first.isalnum() or first == ".") and ":" not in href:
-                base = folder
-            if url := urls.plain_link(base, href):
-                request = _new_request(Request)
-                request.url, request.trail = url, self.trail_of_links
-                if callback is not None:
-                    request.callback = callback
-                return request
-        request = Request(self.nice_join(href), callback=callback, **options)
-        request.trail = self.trail_of_links
+        links = self._links or self._find_links()
+        url = links.on_site.get(href) or links.resolve(href)
+        if url is None or (options and not CARRIED.issuperset(options)):
+            request = Request(self.nice_join(href), callback=callback, **options)
+        else:
+            request = _new_request(Request)
+            request.url = url
+            if options or callback is not None:
+                request.carry(callback, **options)  # type: ignore[misc]
+        request.trail = self._trail or self.trail_of_links
         return request
 
     def follow_all(
@@ -315,10 +308,11 @@ class Response:
         status = _ScrapysName("response.status_code")
         cb_kwargs = _ScrapysName("response.request.cb_kwargs")
 
-    @cached_property
+    @property
     def trail_of_links(self) -> Trail:
         """For the engine: it names this page as the referrer of a request."""
-        return Trail(referrer=self.url)
+        self._trail = self._trail or Trail(referrer=self.url)
+        return self._trail
 
     def __repr__(self) -> str:
         return f"<{self.status_code} {redact(self.url)}>"

@@ -69,10 +69,12 @@ class Scan:
         self._is_shallow: bool | None = None
 
     def values(self, selector: str, wants_all: bool) -> list[str]:
-        found, whole, ask = self._found, ("", selector, True), ("", selector, wants_all)
-        if ask not in found and whole not in found:
-            self._run(ask)
-        return found[ask] if ask in found else found[whole]
+        found, whole = self._found, ("", selector, True)
+        if (values := found.get(whole)) is None:
+            if (ask := ("", selector, wants_all)) not in found:
+                self._run(ask)
+            values = found[ask if ask in found else whole]
+        return values
 
     def rows(self, rows: str, selector: str = "") -> list[dict[str, list[str]]]:
         """For each row, its values by selector. This selector's are among them."""

@@ -76,15 +76,6 @@ def join(base: str, href: str, encoding: str = "utf-8") -> str:
     return url if url.startswith(WEB_SCHEMES) else DeadLink(url)
 
 
-@lru_cache(maxsize=32_768)
-def plain_link(base: str, href: str) -> str | None:
-    """The URL to request, or None if the link needs more care. Most links are repeats."""
-    url = join(base, href)
-    if type(url) is DeadLink or "@" in origin_of(url):
-        return None
-    return without_anchor(url)
-
-
 def without_anchor(url: str) -> str:
     """A fragment names a place in a page. But to an app, `#/cart` or `#!cart` is another page."""
     page, _, fragment = url.partition("#")
@@ -100,8 +91,9 @@ def referrer_for(url: str, page: str) -> str:
     """What a browser tells this URL of the page that led there: strict-origin-when-cross-origin."""
     if not page or (page.startswith("https") and not url.startswith("https")):
         return ""
-    page = split_credentials(page)[0].partition("#")[0]
-    root = origin_of(page) + "/"
+    if "@" in page or "#" in page:
+        page = split_credentials(page)[0].partition("#")[0]
+    root = page[: page.index("/", 8) + 1]
     return page if url.startswith(root) and len(page) <= MAX_REFERRER_LENGTH else root
 
 
