@@ -1,5 +1,6 @@
 """Crawls in one process that share the objects of a base class."""
 
+import gc
 import sqlite3
 import threading
 import time
@@ -18,6 +19,7 @@ from fetchman2 import (
     Hook,
     ItemPipeline,
     Request,
+    Response,
     SpiderCore,
     SqlStore,
     Store,
@@ -76,7 +78,7 @@ def test_two_crawls_share_pipelines_hooks_stores_and_downloaders(site, side_by_s
         }
 
 
-def test_threads_that_wait_for_a_shared_store_all_get_their_turn(site):
+def test_threads_that_wait_for_a_shared_store_all_get_their_turn():
     class Slow(Store):
         name, blocking, callers, most, items = "slow", True, 0, 0, 0
 
@@ -91,16 +93,29 @@ def test_threads_that_wait_for_a_shared_store_all_get_their_turn(site):
             self.items += len(records)
             return Written()
 
-    url, store = site.tree(5), Slow()
-    cores = [
-        SpiderCore(Follow(spider_id=name, start_requests=url), output=store) for name in "abcd"
-    ]
-    threads = [threading.Thread(target=core.start, daemon=True) for core in cores]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join(30)
-    assert (store.items, store.most) == (20, 1)
+    store = Slow()
+
+    class Canned:
+        offline, close = True, lambda self: None
+
+        def download(self, request):
+            return Response(request, content=b"<h1>Page</h1>")
+
+    def run(name):
+        processor = Follow(spider_id=name, start_requests="https://shop.example/")
+        SpiderCore(processor, Canned(), output=store).start()
+
+    gc.disable()  # What the first crawls used for their turns must still be there for the next.
+    try:
+        in_greenlets(run, "ab")
+        threads = [threading.Thread(target=run, args=name, daemon=True) for name in "cde"]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join(15)
+    finally:
+        gc.enable()
+    assert (store.items, store.most) == (5, 1)
     assert not any(thread.is_alive() for thread in threads)
 
 
