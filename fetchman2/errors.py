@@ -25,7 +25,7 @@ class FetchmanError(Exception):
 
 
 class UsageError(FetchmanError, ValueError):
-    pass
+    """A mistake in code, settings or arguments. It gives exit status 2."""
 
 
 class UnknownClass(UsageError):
@@ -33,19 +33,19 @@ class UnknownClass(UsageError):
 
 
 class SchedulerError(FetchmanError):
-    pass
+    """The queue cannot be reached or written. The run can be resumed."""
 
 
 class StoreError(FetchmanError):
-    pass
+    """An output cannot be written. The run can be resumed."""
 
 
 class StoreUnavailable(StoreError):
-    pass
+    """An output is down but may come back, so it is waited for."""
 
 
 class Halt(FetchmanError):
-    pass
+    """Raise it, with the reason, to stop the whole fleet. The same command resumes."""
 
 
 class Mistake(UsageError, Halt):
@@ -53,6 +53,8 @@ class Mistake(UsageError, Halt):
 
 
 class RequestError(FetchmanError):
+    """Why a request failed. An errback gets one, and `self.fetch` raises one."""
+
     response: Any = None  # The Response, if any came.
 
 
@@ -66,10 +68,12 @@ class DownloadError(RequestError):
 
 
 class DownloadTimeout(DownloadError):
-    pass
+    """No whole answer came within `timeout`."""
 
 
 class HttpError(RequestError):
+    """An answer whose status the processor does not handle. It has `status_code` and `response`."""
+
     def __init__(self, response: Any) -> None:
         super().__init__(f"HTTP {response.status_code}")
         self.response = response
@@ -109,7 +113,7 @@ class Skip(FetchmanError):
 
 
 class DropItem(FetchmanError):
-    pass
+    """Raise it in a pipeline, with the reason, to keep an item out of the output."""
 
 
 def did_you_mean(name: str, known: "list[str]") -> str:

@@ -49,18 +49,23 @@ class State:
         self.detached = detached or self  # Its writes stand even if the request is retried.
 
     def get(self, space: str, key: str) -> bytes | None:
+        """A committed value, or None. A counter reads as decimal digits."""
         return self._reader.get(space, key)
 
     def latest(self, space: str, key: str) -> bytes | None:
+        """Like `get`, with what this worker has written and not yet committed."""
         return self._latest(space, key)
 
     def scan(self, space: str) -> Iterator[tuple[str, bytes]]:
+        """All committed keys and values of a space, in no set order."""
         return self._reader.scan(space)
 
     def counts(self, space: str = STATS) -> dict[str, int]:
+        """The committed counters of a space that are not 0."""
         return read_counts(self._reader, space)
 
     def put(self, space: str, key: str, value: bytes) -> None:
+        """Write a value."""
         self._batch().changes.append(Change("put", space, key, _checked(value)))
 
     def add(self, space: str, key: str, value: bytes = b"") -> None:
@@ -68,9 +73,11 @@ class State:
         self._batch().changes.append(Change("add", space, key, _checked(value)))
 
     def delete(self, space: str, key: str) -> None:
+        """Remove a value."""
         self._batch().changes.append(Change("delete", space, key))
 
     def increment(self, space: str, key: str, count: int = 1) -> None:
+        """Add to a counter."""
         self._batch().counts[space, str(key)] += count.__index__()
 
     def inc_value(self, key: str, count: int = 1) -> None:
@@ -107,6 +114,8 @@ def _checked(value: bytes) -> bytes:
 
 
 class Outcome(Enum):
+    """What became of an attempt."""
+
     DONE = "done"  # Its callback ran to the end.
     REDIRECTED = "redirected"
     SKIPPED = "skipped"  # By `Skip`, or by robots.txt.
@@ -118,7 +127,7 @@ class Outcome(Enum):
 class Attempt(Protocol):
     """One try at one request. All that it brings is committed together."""
 
-    request: Request
+    request: Request  # As the callback has it.
     response: Response | None  # Once the download and `after_response` are over.
     key: str  # Names the request within its run, however often it is attempted.
     items: list[Any]  # As they left the pipelines.
@@ -152,13 +161,13 @@ class Attempt(Protocol):
 class Crawl(Protocol):
     """The running crawl, as hooks, pipelines and downloaders see it."""
 
-    settings: Settings
-    spider_id: str
-    run: Run
-    run_id: str
-    processor: BaseProcessor
-    pipelines: Sequence[Any]
-    state: State
+    settings: Settings  # The run's settings.
+    spider_id: str  # The name of its queue.
+    run: Run  # Its id, start time and outputs.
+    run_id: str  # Short for `run.id`.
+    processor: BaseProcessor  # The user's processor.
+    pipelines: Sequence[Any]  # Its pipelines, without the stores.
+    state: State  # What the fleet shares.
     stats: State  # The same object, for `inc_value`, `set_value` and `get_value`.
 
     @property

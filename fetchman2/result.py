@@ -26,7 +26,10 @@ def counted(count: int, noun: str) -> str:
 
 
 class Result(dict[str, Any]):
-    """The run's counters, where an absent one is 0, and its verdict."""
+    """A run's counters, where an absent one is 0, and its verdict.
+
+    It has `run_id`, `finished` and `seconds`, and the lists of sentences `notes` and `problems`.
+    """
 
     def __init__(self, counts: dict[str, Any], run_id: str, *, finished: bool) -> None:
         super().__init__(counts)
@@ -45,12 +48,15 @@ class Result(dict[str, Any]):
 
     @property
     def exit_code(self) -> int:
+        """0 if the run is complete, 1 if it has `problems`, and 130 if it is unfinished."""
         return 130 if not self.finished else 1 if self.problems else 0
 
     def under(self, prefix: str) -> dict[str, int]:
+        """The counters whose names begin like this, without that beginning."""
         return {k.removeprefix(prefix): count for k, count in self.items() if k.startswith(prefix)}
 
     def outcomes(self) -> dict[str, int]:
+        """How many requests ended in each way."""
         skipped = {f"skipped ({reason})": n for reason, n in self.under("skipped/").items()}
         return {outcome: self[outcome] for outcome in OUTCOMES if self[outcome]} | skipped
 
@@ -71,6 +77,7 @@ class Result(dict[str, Any]):
         return "; ".join(reasons or ["no page was fetched"]) + "."
 
     def summary(self) -> str:
+        """The text that the command prints at the end."""
         outcomes = self.outcomes()
         lines = [
             f"Run {self.run_id} {'finished' if self.finished else 'stopped'}: "

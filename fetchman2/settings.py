@@ -25,6 +25,8 @@ def _setting(default: Any, meaning: str, least: float = 0) -> Any:
 
 @dataclass(frozen=True)
 class Settings:
+    """Every setting, as an attribute. The reference lists them."""
+
     concurrency: int = _setting(256, "Requests that one worker handles at once", 1)
     host_concurrency: int = _setting(8, "Downloads at once from one host, over all workers", 1)
     host_delay: float = _setting(0.0, "Seconds between two requests to one host, over all workers")

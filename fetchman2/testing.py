@@ -42,6 +42,8 @@ class Stats(Counter[str]):
 
 @dataclass
 class Output:
+    """What a callback or a crawl yielded in a test."""
+
     items: list[Any] = field(default_factory=list)
     requests: list[Request] = field(default_factory=list)  # Their callbacks are names.
     stats: Stats = field(default_factory=Stats)
@@ -49,6 +51,7 @@ class Output:
 
     @property
     def urls(self) -> list[str]:
+        """Those of `requests`."""
         return [request.url for request in self.requests]
 
 

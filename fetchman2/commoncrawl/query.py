@@ -31,6 +31,8 @@ UNREADABLE = (
 
 
 class MatchType(StrEnum):
+    """How much of a site a query's URL stands for."""
+
     EXACT = "exact"
     PREFIX = "prefix"
     HOST = "host"

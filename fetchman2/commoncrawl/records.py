@@ -22,6 +22,8 @@ Moment = datetime | str | None
 
 
 class DomainRecord(msgspec.Struct):
+    """Where one capture lies in Common Crawl's archives."""
+
     filename: str
     url: str | None
     offset: Annotated[int, msgspec.Meta(ge=0)]
@@ -40,6 +42,8 @@ class DomainRecord(msgspec.Struct):
 
 @dataclass
 class PipeMetadata:
+    """What an extractor is told of a capture."""
+
     domain_record: DomainRecord
     article_data: dict[Any, Any] = field(default_factory=dict)
     warc_header: dict[str, Any] = field(default_factory=dict)

@@ -40,6 +40,8 @@ class _Route(NamedTuple):
 
 
 class Router:
+    """Chooses the extractor for a capture, by its URL and time."""
+
     def __init__(self) -> None:
         self._routes: list[_Route] = []
 

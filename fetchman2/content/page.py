@@ -39,6 +39,7 @@ class Content:
 
     @cached_property
     def title(self) -> str | None:
+        """The page's own title, without the site's name."""
         return without_controls(self._known_title or self._metadata.title or "") or None
 
     @cached_property
@@ -58,10 +59,12 @@ class Content:
 
     @cached_property
     def text(self) -> str:
+        """The main text, without title, byline and date line."""
         return self._blocks.join(self._kept)
 
     @cached_property
     def markdown(self) -> str:
+        """The same as Markdown."""
         write = all_as_markdown if self._known_main is None else to_markdown
         return write(self._main, base_url(self._root, self.url))
 
@@ -89,6 +92,7 @@ class Content:
 
     @cached_property
     def word_count(self) -> int:
+        """Of `text`."""
         return self._words.count()
 
     @cached_property

@@ -96,10 +96,12 @@ class Templates:
         return "\n".join(lines)
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write them to a file."""
         Path(path).write_text(str(self), "utf-8")
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read what `save` wrote."""
         try:
             document = tomllib.loads(Path(path).read_text("utf-8-sig"))
             tables = document.pop("template", [])

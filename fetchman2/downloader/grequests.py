@@ -115,6 +115,8 @@ def _public_only(pool: Any) -> type:
 
 
 class RequestsDownLoader(OnePerCrawl):
+    """Downloads with `requests`, for its auth classes, adapters and client certificates."""
+
     def __init__(
         self,
         auth: Any = None,

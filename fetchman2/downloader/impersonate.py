@@ -30,6 +30,8 @@ _OUR_HEADERS = {"User-Agent": Settings.user_agent, "Accept": DEFAULT_ACCEPT}
 
 
 class ImpersonateDownloader(OnePerCrawl):
+    """Sends requests with a browser's TLS and HTTP fingerprint, through curl-cffi."""
+
     def __init__(self, browser: str = "chrome") -> None:
         if browser not in (known := list(get_args(BrowserTypeLiteral))):
             raise UsageError(f"Cannot impersonate {browser!r}. {did_you_mean(browser, known)}")

@@ -29,6 +29,8 @@ class Note(NamedTuple):
 
 
 class Migration:
+    """A site's way through a pipeline of steps, into Plone or a folder."""
+
     def __init__(
         self,
         pipeline: str | Path | None = None,
@@ -63,6 +65,7 @@ class Migration:
         return self.config.options(section)
 
     def run(self) -> "Migration":
+        """Crawl the site, and take its items through the steps."""
         items: Iterable[Item] = iter(())
         with self.resources:
             for name in self.config.pipeline:
@@ -93,6 +96,7 @@ class Migration:
         self.missing[path][source] += 1
 
     def summary(self) -> str:
+        """The text that the command prints at the end."""
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in self.types.most_common())
         return (
             f"{'Dry run' if self.dry_run else 'Finished'}: {self.types.total():,} items ({kinds}). "

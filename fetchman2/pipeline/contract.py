@@ -10,6 +10,8 @@ from fetchman2.extension import Crawl
 
 
 class ItemPipeline:
+    """Changes or drops items before they are stored. Any object with `process_item` will do."""
+
     crawl: Crawl  # From `open` on.
 
     def open(self) -> None:

@@ -113,4 +113,6 @@ def _sha256(path: Path) -> str:
 
 
 class ImagesPipeline(FilesPipeline):
+    """The same for an item's `image_urls`, with the results in `images`."""
+
     urls_field, results_field = "image_urls", "images"

@@ -66,25 +66,30 @@ class _NotRunning(UsageError, AttributeError):
 
 
 class BaseProcessor:
-    spider_id: str = cast(str, _DefaultId())
-    spider_name: str = ""
-    allowed_domains: Collection[str] = ()
+    """A site's start, scope and callbacks. Subclass it.
+
+    It may also have `login`, `logged_out`, `before_request`, `after_response` and `run_finished`.
+    """
+
+    spider_id: str = cast(str, _DefaultId())  # Names its queue. Default: the lower-case class name.
+    spider_name: str = ""  # Only a label.
+    allowed_domains: Collection[str] = ()  # With their subdomains. Empty: every public host.
     start_requests: Any = ()  # Requests or URLs, or a method that yields them.
-    rules: Sequence[Rule] = ()
-    pipelines: Sequence[Any] | Mapping[str, Any] = ()
-    hooks: Sequence[Any] = ()
-    settings: Mapping[str, Any] = {}
-    handle_statuses: Collection[int] = ()
+    rules: Sequence[Rule] = ()  # The links that the default `process` follows.
+    pipelines: Sequence[Any] | Mapping[str, Any] = ()  # Pipelines and stores, in order.
+    hooks: Sequence[Any] = ()  # Objects with some of `Hook`'s methods.
+    settings: Mapping[str, Any] = {}  # Laid over those of its bases.
+    handle_statuses: Collection[int] = ()  # Statuses beside 2xx that reach callbacks.
     idempotent: bool = False  # Its POSTs only read, so they may be repeated.
     headers: Any = {}  # Read at each send, so a refreshed token reaches queued requests.
-    auth: tuple[str, str] | None = None
-    credential_origins: Collection[str] = ()  # Beside the origins of the start requests.
-    required_fields: Collection[str] = ()  # With the next, the health gate.
-    min_fill_rates: Mapping[str, float] = {}
+    auth: tuple[str, str] | None = None  # User and password, for the start requests' origins.
+    credential_origins: Collection[str] = ()  # These get credentials, as start origins do.
+    required_fields: Collection[str] = ()  # Every item must fill these, or the run fails.
+    min_fill_rates: Mapping[str, float] = {}  # The least share of items that fill each field.
     downloaders: Mapping[str, Any] = {}  # Named for `Request(downloader=...)`.
 
     engine: Engine | None = None
-    state = _RunsState()
+    state = _RunsState()  # A dict that lasts through a resume, and that all workers share.
 
     def __new__(cls, *_arguments: Any, **_named: Any) -> Self:
         processor = super().__new__(cls)
@@ -106,6 +111,7 @@ class BaseProcessor:
         """Called once in the whole fleet, when the run has finished and its outputs are whole."""
 
     def follow_rules(self, response: Response) -> Iterator[Request]:
+        """The requests that `rules` find on this page."""
         return apply_rules(self.rules, response, self)
 
     def allows(self, request: Request) -> bool:
@@ -137,14 +143,17 @@ class BaseProcessor:
 
     @cached_property
     def logger(self) -> Logger:
+        """A standard logger, whose `info` shows by default."""
         return logger_for(spider_id_of(type(self), self.spider_id))
 
     @property
     def stats(self) -> Stats:
+        """The run's counters and values, over all workers."""
         return self._running().stats
 
     @property
     def run_id(self) -> str:
+        """The name of the current run."""
         return self._running().run_id
 
     def _running(self) -> Engine:

@@ -35,7 +35,10 @@ def check(
     css: str | None = None,
     predicate: Callable[[Response], Any] | None = None,
 ) -> Any:
-    """Use it bare, as `@check(css="h1")`, or as `@check(lambda response: ...)`."""
+    """Has a callback's page fetched again if it is empty or fails a test.
+
+    Use it bare, as `@check(css="h1")`, or as `@check(lambda response: ...)`.
+    """
     if test is not None and not _takes_one_argument(test):
         return check()(test)
     passes = predicate or test

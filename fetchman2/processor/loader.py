@@ -40,7 +40,7 @@ def _getting(kind: str) -> Callable[..., Any]:
 
 
 class ItemLoader(itemloaders.ItemLoader):
-    """Each selector that runs adds 1 to `parser/<class>/<field>/<kind>/<position>`."""
+    """Fills an item from selectors, as in itemloaders, and counts how often each one matches."""
 
     first_match = False  # True: a list of fallbacks stops at the first that matches.
 

@@ -15,7 +15,7 @@ _LINKS_AND_FRAMES = "a::attr(href), area::attr(href), frame::attr(src), iframe::
 
 
 class LinkExtractor:
-    """With no arguments it takes every `<a>` and `<area>` link, and every frame."""
+    """Finds links for a `Rule`. By default every `<a>` and `<area>` link, and every frame."""
 
     def __init__(
         self,
@@ -104,6 +104,8 @@ def _link_query(css: str) -> str:
 
 @dataclass
 class Rule:
+    """Follows the links that an extractor finds, and says which callback gets their pages."""
+
     link_extractor: LinkExtractor
     callback: Callback | None = None
     process_request: Callable[[Request], Request | None] | str | None = None

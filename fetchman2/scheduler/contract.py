@@ -42,6 +42,8 @@ Status = Literal["running", "paused", "stopped", "finished"]
 
 
 class Run(NamedTuple):
+    """One crawl of a spider, from its start requests to its end."""
+
     generation: int  # Counts a spider's runs from 1.
     id: str
     signature: str  # The arguments and outputs that it was begun with.
@@ -63,6 +65,8 @@ class Terms(NamedTuple):
 
 
 class Entry(NamedTuple):
+    """A request to queue."""
+
     fingerprint: bytes  # 16 bytes; or empty, to skip de-duplication.
     slot: str
     priority: int
@@ -72,6 +76,8 @@ class Entry(NamedTuple):
 
 
 class Change(NamedTuple):
+    """A write to the shared state."""
+
     operation: Literal["put", "add", "delete"]  # "add" writes only if the key is absent.
     space: str
     key: str
@@ -96,6 +102,8 @@ class Batch:
 
 
 class Pace(NamedTuple):
+    """A slot's new delay."""
+
     slot: str
     delay: float  # Applies where it exceeds `host_delay`.
     pause: float  # No turn for this long from now.
@@ -126,6 +134,8 @@ class Permit(NamedTuple):
 
 
 class Lease(NamedTuple):
+    """A request in a worker's hands, until it is done or the worker is gone."""
+
     id: int
     deaths: int  # How many workers were lost while they held it.
     payload: bytes
@@ -149,12 +159,16 @@ class Grant(NamedTuple):
 
 
 class Delivery(NamedTuple):
+    """The next items for one output."""
+
     position: int  # How many items the target has taken before these.
     checkpoint: bytes
     items: list[bytes]
 
 
 class SlotState(NamedTuple):
+    """How one slot stands."""
+
     name: str
     active: int
     next_at: float
@@ -163,6 +177,8 @@ class SlotState(NamedTuple):
 
 
 class Overview(NamedTuple):
+    """The size of a run's queue, and its workers."""
+
     now: float
     terms: Terms
     waiting: int  # Delayed ones included.

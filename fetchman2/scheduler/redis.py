@@ -50,6 +50,8 @@ _OUTAGES = (
 
 
 class RedisScheduler:
+    """A queue in Redis, for workers on many machines."""
+
     patience = 0.0
     _prefix: str
 

@@ -37,6 +37,8 @@ _SIGNS_OF_DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")  # The la
 
 
 class SqliteScheduler:
+    """A queue in one file for each spider, for the workers of one machine."""
+
     patience = 0.0  # A local file has no outages. A lock is waited for as long as it takes.
 
     def __init__(self, directory: str | os.PathLike[str] = ".fetchman2") -> None:

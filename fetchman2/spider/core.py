@@ -43,6 +43,8 @@ log = logging.getLogger("fetchman2")
 
 
 class SpiderCore:
+    """Runs a processor from a program. Further keyword arguments are settings."""
+
     def __init__(
         self,
         processor: BaseProcessor,
@@ -90,12 +92,14 @@ class SpiderCore:
         return self
 
     def set_scheduler(self, scheduler: Scheduler | str | None) -> Self:
+        """Keep the queue in this scheduler, or in the Redis at this URL."""
         if scheduler == "":
             raise UsageError("The scheduler's URL is empty. For SQLite, leave it out.")
         self._scheduler = scheduler
         return self
 
     def set_downloader(self, downloader: Downloader | str | None) -> Self:
+        """Choose the downloader for requests that name none."""
         self._downloader = (
             downloader_named(downloader) if isinstance(downloader, str) else downloader
         )

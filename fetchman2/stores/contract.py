@@ -6,11 +6,15 @@ from typing import Any, Literal, NamedTuple
 
 
 class Record(NamedTuple):
+    """One item on its way to a store."""
+
     key: str  # The ItemKey as text. A record may be written twice, always under the same key.
     item: dict[str, Any]
 
 
 class Written(NamedTuple):
+    """What `Store.write` returns."""
+
     checkpoint: bytes = b""
     rejected: Sequence[tuple[Record, str]] = ()  # Each with the reason. The rest were written.
 
@@ -50,6 +54,7 @@ class Store:
         return checkpoint
 
     def write(self, records: list[Record], checkpoint: bytes) -> Written:
+        """Store a batch durably. The checkpoint that it returns comes back with the next one."""
         raise NotImplementedError
 
     def publish(self) -> None:

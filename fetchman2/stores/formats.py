@@ -26,6 +26,8 @@ _HARMLESS = re.compile(rf"[-+ ]+|[=@]| *[+-] ?{_AMOUNT} *")
 
 
 class JsonLinesStore(JournalStore):
+    """Appends each item to a file, as one line of JSON."""
+
     def encode(self, item: dict[str, Any]) -> bytes:
         return to_json(item) + b"\n"
 
@@ -59,6 +61,8 @@ class RenderedStore(SpooledStore):
 
 
 class JsonStore(RenderedStore):
+    """Writes one JSON array, when the crawl ends or is stopped."""
+
     def render(self, items: Items, output: IO[bytes]) -> None:
         with self._text(output) as text:
             text.write("[")

@@ -31,6 +31,8 @@ _AS_THEY_ARE = {str, float, bool, bytes, type(None)}
 
 
 class MongoStore(DatabaseStore):
+    """Upserts items into a MongoDB collection."""
+
     _collection: Collection[Any] | None = None
     refuses_nul = "in names"
     _is_indexed = _has_warned = False

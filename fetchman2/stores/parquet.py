@@ -82,6 +82,8 @@ class Shape:
 
 
 class ParquetStore(RenderedStore):
+    """Writes one Parquet file, whose schema is chosen from all the items."""
+
     def encode(self, item: dict[str, Any]) -> bytes:
         if not all(type(field) is str for field in item):
             raise ValueError("its fields must be named by text")

@@ -70,6 +70,7 @@ class Headers(MutableMapping[str, str]):
         return headers
 
     def add(self, name: str, value: str) -> None:
+        """Add a value beside any that the name has."""
         key = name.lower()
         self._fields[key] = (*self._fields.get(key, (name,)), _checked(name, value))
 
@@ -85,9 +86,11 @@ class Headers(MutableMapping[str, str]):
         return field[1] if len(field) == 2 else ", ".join(field[1:])
 
     def getall(self, name: str) -> list[str]:
+        """Every value of a name."""
         return list(self._fields.get(name.lower(), ())[1:])
 
     def pairs(self) -> list[tuple[str, str]]:
+        """Every name and value, in order."""
         return [(field[0], value) for field in self._fields.values() for value in field[1:]]
 
     def last_values(self) -> dict[str, str]:

@@ -16,15 +16,18 @@ class Reach(Protocol):
 
 
 class Outgoing(Request):
-    """Its `headers`, `timeout` and `max_size` are final. Changing it changes what is sent."""
+    """A request as hooks and downloaders get it. Changing it changes what is sent.
 
-    ca_file: str | None = None
+    Its `headers`, `timeout` and `max_size` are final.
+    """
+
+    ca_file: str | None = None  # The certificate authorities to trust, if not the usual ones.
     may_be_private: bool = False  # Whether it may go to a private address.
     of_login: bool = False  # Made by the processor's login, so its whole body is secret.
     is_probe: bool = False  # It only asks how the site is. No callback gets its answer.
     sink: Sink | None = None  # Where the body of a request with `save_to` may be streamed.
-    jar: CookieJar
-    reach: Reach
+    jar: CookieJar  # The crawl's cookies, for a downloader that makes further requests.
+    reach: Reach  # Where such requests may go, and with what.
 
     @classmethod
     def of(cls, request: Request, **decided: Any) -> Self:

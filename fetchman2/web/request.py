@@ -86,8 +86,12 @@ class _MadeOnFirstUse:
 
 
 class Request:
-    """Only what differs from the defaults below is kept on the instance, and stored."""
+    """What to fetch, and which callback gets the answer.
 
+    Most arguments become attributes of the same name. `data` and `json` become `body`.
+    """
+
+    # Only what differs from these defaults is kept on the instance, and stored.
     url: str
     method: str = "GET"
     body: bytes = b""
@@ -110,7 +114,7 @@ class Request:
     save_to: str | None = None
     allow_partial: bool = False
 
-    trail: Trail = Trail()
+    trail: Trail = Trail()  # What the engine knows of it, such as its depth.
     unreadable: str = ""  # Why its stored meta or cb_kwargs could not be brought back.
 
     headers: Headers
@@ -235,6 +239,7 @@ class Request:
 
     @property
     def safe_to_repeat(self) -> bool:
+        """Whether it may be sent again after it may have arrived."""
         return self.method in IDEMPOTENT_METHODS if self.idempotent is None else self.idempotent
 
     @property

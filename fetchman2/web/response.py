@@ -43,6 +43,8 @@ def read_content_type(value: str) -> tuple[str, str | None]:
 
 
 class SavedFile(NamedTuple):
+    """Where a `save_to` request's body went."""
+
     path: str
     size: int
     sha256: str
@@ -62,6 +64,8 @@ class _ScrapysName:
 
 
 class Response:
+    """An answer: its `request`, `url`, `status_code`, `headers`, `content` and `media_type`."""
+
     file: SavedFile | None = None  # For `save_to`. Then `content` is only the body's beginning.
     truncated = False  # The body broke off, and the request had `allow_partial`.
     throttled = False  # Set in an `after_download` hook to have this answer treated as a 429.
@@ -91,6 +95,7 @@ class Response:
 
     @property
     def meta(self) -> dict[str, Any]:
+        """That of its request."""
         return self.request.meta
 
     def _source(self) -> tuple[bytes, str | None]:
@@ -107,7 +112,7 @@ class Response:
 
     @property
     def encoding(self) -> str:
-        """As a browser decides: BOM, header, meta tag, then a guess. Set it to overrule them."""
+        """As a browser decides it. Set it to overrule that."""
         return self._chosen_encoding or self._found_encoding
 
     @encoding.setter
@@ -132,9 +137,11 @@ class Response:
 
     @cached_property
     def text(self) -> str:
+        """The body, decoded."""
         return self._decode(self.content)
 
     def json(self) -> Any:
+        """The body, read as JSON."""
         try:
             if not self._chosen_encoding and self._charset in (None, "UTF-8"):
                 # Twice as fast, but it refuses NaN, half an emoji and other encodings.
@@ -151,12 +158,14 @@ class Response:
 
     @property
     def ok(self) -> bool:
+        """Whether the status is below 400."""
         return self.status_code < 400
 
     def __bool__(self) -> bool:
         return self.ok
 
     def raise_for_status(self) -> None:
+        """Raise HttpError unless it is `ok`."""
         if not self.ok:
             raise HttpError(self)
 
@@ -172,7 +181,7 @@ class Response:
 
     @property
     def html5(self) -> bool:
-        """Whether selectors use the tree that a browser builds, and not parsel's."""
+        """Whether selectors use the tree that a browser builds. It can be set."""
         return self._html5
 
     @html5.setter
@@ -182,6 +191,7 @@ class Response:
 
     @property
     def selector(self) -> "Root":
+        """The page as a parsel selector."""
         if self._root is None:
             from fetchman2.web.rows import Root
 
@@ -191,10 +201,12 @@ class Response:
         return self._root
 
     def css(self, query: str) -> "Values | SelectorList[Selector]":
+        """What a CSS selector finds, as in parsel."""
         found = self._scanned(query, "css")
         return self.selector.css(query) if found is None else found
 
     def xpath(self, query: str, **variables: Any) -> "Values | SelectorList[Selector]":
+        """What an XPath expression finds, as in parsel."""
         found = None if variables else self._scanned(query, "xpath")
         return self.selector.xpath(query, **variables) if found is None else found
 
@@ -223,6 +235,7 @@ class Response:
         return things(self.css(SCRIPTS).getall(), microdata, self.url, type)
 
     def get_soup(self, parser: str = "lxml") -> "BeautifulSoup":
+        """The page as BeautifulSoup."""
         from bs4 import BeautifulSoup
 
         return BeautifulSoup(self.text, parser)

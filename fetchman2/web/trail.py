@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 
 class Trail(NamedTuple):
+    """What the engine knows of a request. Read it, and leave the writing to the engine."""
+
     depth: int = 0
     start: bool = False  # The user named this URL, so its host is trusted.
     chain: tuple[str, ...] = ()  # The URLs that redirected here, first to last.

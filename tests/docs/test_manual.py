@@ -48,9 +48,8 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
 
 
-def test_the_reference_is_what_the_code_generates():
-    script = ROOT / "docs" / "make_reference.py"
-    made = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True)
-    assert made.stdout == (ROOT / "docs" / "reference.md").read_text(), (
-        "Run: python docs/make_reference.py > docs/reference.md"
-    )
+@pytest.mark.slow
+def test_the_generated_parts_are_what_the_code_gives():
+    command = [sys.executable, ROOT / "docs" / "generate.py", "--check"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

@@ -1,0 +1,50 @@
+site_name: fetchman2
+docs_dir: docs
+site_dir: build/site
+exclude_docs: "*.py"
+theme:
+  name: mkdocs
+  highlightjs: false
+validation:
+  anchors: warn
+  omitted_files: warn
+markdown_extensions: [tables, fenced_code]
+plugins: [search]
+hooks: [docs/site_hook.py]
+nav:
+  - Start:
+      - index.md
+      - tutorial.md
+      - recipes.md
+      - troubleshooting.md
+      - coming-from.md
+      - glossary.md
+  - Crawling:
+      - crawl.md
+      - selectors.md
+      - debugging.md
+      - items.md
+      - stores.md
+      - real-sites.md
+      - javascript.md
+      - downloaders.md
+      - traps.md
+      - replay.md
+  - Running:
+      - projects.md
+      - fleet.md
+      - dashboard.md
+  - Tools:
+      - harvest.md
+      - content.md
+      - common-crawl.md
+      - migrate.md
+  - Reference:
+      - reference.md
+      - api.md
+      - extending.md
+      - promises.md
+      - performance.md
+      - architecture.md
+      - contributing.md
+      - changelog.md
