@@ -52,7 +52,7 @@ def spiders_named(references: Iterable[str]) -> list[Spider]:
 def spiders_in(folder: Path) -> list[Spider]:
     """One broken file does not hide the others: it is listed with its error."""
     found, broken = dict[type[BaseProcessor], Path](), []
-    if folder == Path(PROJECT_FOLDER) and (root := _scrapy_project(Path())):
+    if folder == Path(PROJECT_FOLDER) and (root := _scrapy_project_here()):
         found |= load(PARTS["scrapy_project"])(root)
     elif not folder.is_dir():
         raise UsageError(f"There is no folder {str(folder)!r}.")
@@ -94,7 +94,7 @@ def _is_id(reference: str) -> bool:
     is_path = (
         "/" in reference or reference == PROJECT_FOLDER or path.suffix == ".py" or path.is_file()
     )
-    if not is_path and _scrapy_project(Path()):  # Its package often has a spider's name.
+    if not is_path and _scrapy_project_here():  # Its package often has a spider's name.
         return True
     return not is_path and Path(PROJECT_FOLDER).is_dir() and not any(path.glob("*.py"))
 
@@ -126,6 +126,11 @@ def _split(reference: str) -> tuple[Path, str]:
 def _scrapy_project(folder: Path) -> Path | None:
     folder = folder.resolve()
     return next((f for f in (folder, *folder.parents) if (f / "scrapy.cfg").is_file()), None)
+
+
+def _scrapy_project_here() -> Path | None:
+    """A project of ours may well stand inside the one that it replaces."""
+    return None if Path(PROJECT_FOLDER).is_dir() else _scrapy_project(Path())
 
 
 def _loaded(file: Path) -> ModuleType:

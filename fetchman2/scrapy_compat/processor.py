@@ -127,10 +127,8 @@ class ScrapyProcessor(RunningSpider):
             visit.request.headers.pop(name, None)
         wire.address(visit.request, outgoing)
         make_room(self._last_sent, 1000)
-        self._last_sent[origin], visit.sent_at = (
-            (outgoing.headers, outgoing.proxy),
-            time.monotonic(),
-        )
+        self._last_sent[origin] = outgoing.headers, outgoing.proxy
+        visit.sent_at = time.monotonic()
         self._crawl.state.detached.inc_value("downloader/request_count")
         return None
 
@@ -171,18 +169,20 @@ class ScrapyProcessor(RunningSpider):
 
     def _deliver(self, answer: Response | Exception) -> Iterator[Any]:
         visit = self._visit()
-        if not self._turn.acquire(blocking=False):
-            with self._crawl.waiting():
-                self._turn.acquire()
-        try:
+        has_failed = isinstance(answer, Exception)
+        with self._turn:
             if not visit.is_settled:
                 self._settle(visit, answer)
             if isinstance(visit.result, scrapy.Request):
-                self._replace(visit, isinstance(answer, Exception))
-            else:
-                yield from self._scrape(visit, isinstance(answer, Exception))
+                return self._replace(visit, has_failed)
+        results = self._scrape(visit, has_failed)
+        try:
+            while True:
+                with self._turn:  # Not across the `yield`, since the engine may never come back.
+                    if (result := next(results, None)) is None:
+                        return
+                yield result
         finally:
-            self._turn.release()
             self._check_engine()
             if visit.shared and pack_exactly(visit.shared) != visit.shared_before:
                 what = f"a change to an object in meta or cb_kwargs that {visit.request} shares"
@@ -242,6 +242,7 @@ class ScrapyProcessor(RunningSpider):
     def _called(self, visit: Visit, response: Any) -> Iterator[Any]:
         request, error = visit.request, visit.result if response is None else visit.objection
         if error is None:
+            # Scrapy's spider classes are entered through this name, and have no public one.
             callback = response.request.callback or self._spider._parse
             results = callback(response, **response.request.cb_kwargs)
         else:
@@ -269,6 +270,10 @@ class ScrapyProcessor(RunningSpider):
         return is_repeat
 
     def _process_item(self, item: Any) -> Any:
+        with self._turn:
+            return self._through_pipelines(item)
+
+    def _through_pipelines(self, item: Any) -> Any:
         result = self._visit().result
         response = None if isinstance(result, Exception) else result
         passed = item

@@ -44,6 +44,7 @@ class Copier:
     def _ours(self, request: scrapy.Request, shared: list[int]) -> Request:
         meta, kind = request.meta, type(request)
         check_meta(meta)
+        meta.pop("download_latency", None)  # It would make the request differ from run to run.
         is_filtered = not (meta.pop("skip_dupefilter_once", False) or request.dont_filter)
         fields = {name: value for name in kind.attributes if (value := getattr(request, name))}
         fields.pop("parent_id", None)

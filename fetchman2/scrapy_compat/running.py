@@ -29,6 +29,21 @@ CLOSING = "scrapy/closing"  # The state space of the reason, once the spider has
 STARTS_AT_ONCE = 100
 
 
+class Turn:
+    """Scrapy runs one piece of a project's code at a time, even if that blocks. So do we."""
+
+    def __init__(self, crawl: Crawl) -> None:
+        self._crawl, self._lock = crawl, RLock()
+
+    def __enter__(self) -> None:
+        if not self._lock.acquire(blocking=False):
+            with self._crawl.waiting():
+                self._lock.acquire()
+
+    def __exit__(self, *_error: object) -> None:
+        self._lock.release()
+
+
 class RunningSpider(BaseProcessor):
     spider_class: type[scrapy.Spider]
 
@@ -51,8 +66,6 @@ class RunningSpider(BaseProcessor):
         self.idempotent = getattr(spider, "idempotent", False)
         self._copier = Copier(spider)
         self._reason, self._reason_read_at, self._is_open = "", 0.0, False
-        # Scrapy runs one piece of a project's code at a time, even if that blocks.
-        self._turn = RLock()
 
     def allows(self, request: Request) -> bool:
         return True  # Scrapy's offsite middleware has decided.
@@ -63,6 +76,7 @@ class RunningSpider(BaseProcessor):
             if (given := getattr(crawl.settings, ours)) != self.settings[ours]:
                 settings.set(theirs, given, "cmdline")
         settings.freeze()
+        self._turn = Turn(crawl)
         logging.getLogger(self._spider.name).setLevel(logging.getLogger("fetchman2").level)
         if settings["JOBDIR"]:
             vars(self._spider)["state"] = crawl.values

@@ -20,6 +20,9 @@ class OwnCookies(CookiesMiddleware): pass
 class Rewriting:
     def process_request(self, request): request._set_url(request.url + "?x")
 
+class Sleeping:
+    async def process_item(self, item): await asyncio.sleep(0.01)
+
 class Base(scrapy.Spider):
     start_urls = ["{url}"]
     rows = []
@@ -86,6 +89,7 @@ IN_A_CALLBACK = [
     ("an await", "async " + parsing("await asyncio.sleep(0.01)")),
     ("an await", "async " + parsing("yield {'a': await scrapy.Request(response.url)}")),
     ("an await", parsing("return Deferred()")),
+    ("an await", setting("ITEM_PIPELINES", "{Sleeping: 1}") + "\n    " + parsing("yield {'a': 1}")),
     ("Selector", parsing("yield response.follow('/a', meta={'a': response.selector})")),
     ("<lambda>", parsing("yield response.follow('/a', lambda response: None)")),
     ("crawler.engine.pause", parsing("self.crawler.engine.pause()")),

@@ -130,3 +130,50 @@ def test_an_outage_loses_no_page_and_no_middleware_sees_a_probe(site):
     assert stats["probes"] > 0
     assert len({hit.headers["X-Serial"] for hit in site.hits}) == stats["downloader/request_count"]
     assert stats["downloader/request_count"] < len(site.hits)
+
+
+def test_retry_and_incremental_runs_with_a_pipeline_that_blocks(site):
+    def page(hit):
+        return (
+            Reply("", 304) if hit.headers["If-None-Match"] else Reply("", headers={"ETag": '"1"'})
+        )
+
+    site.default = page
+    site.pages |= {"/3": redirect("/moved"), "/moved": Reply("", 404)}
+    source = f"""
+        import time, scrapy
+
+        class OneConnection:
+            is_busy = False
+
+            def process_item(self, item):
+                assert not self.is_busy
+                self.is_busy = True
+                time.sleep(0.05)
+                self.is_busy = False
+                return item
+
+        class Pages(scrapy.Spider):
+            name = "pages"
+            custom_settings = {{"ITEM_PIPELINES": {{OneConnection: 1}}}}
+
+            async def start(self):
+                for n in range(4):
+                    yield scrapy.Request(f"{site.url}{{n}}", cb_kwargs={{"n": n}})
+
+            def parse(self, response, n):
+                yield {{"n": n}}
+    """
+    arguments = "run", write_spider(source), "-o", "items.jsonl", "--incremental"
+    fetchman2(*arguments, expect=1)
+    assert numbers() == [0, 1, 2]
+    assert site.url + "3" in fetchman2("failed", "pages", expect=None).stdout
+
+    del site.pages["/moved"]
+    fetchman2("retry", "pages")
+    fetchman2(*arguments)
+    assert numbers() == [0, 1, 2, 3]
+
+    site.pages["/1"] = "changed"
+    fetchman2(*arguments)
+    assert numbers() == [1]
