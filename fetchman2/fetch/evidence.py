@@ -5,6 +5,7 @@ from collections import deque
 from contextlib import suppress
 
 from gevent.event import Event
+from gevent.lock import Semaphore
 
 from fetchman2.caches import make_room
 from fetchman2.errors import UsageError
@@ -82,6 +83,8 @@ class Host:
         self.active_at = 0.0  # When the last one ended.
         self.delay = 0.0  # Between its turns.
         self.credit = 1.0  # For second looks at pages that failed.
+        self.second_look = Semaphore()  # One at a time, since what one finds may pay for the next.
+        self.has_failed = False  # In a way that is not retried.
         self.spare = 1.0  # For a witness to a failure that is most likely the page's own.
         self.inquiry: Event | None = None  # While a witness is being asked.
         self.spell_until = 0.0  # A failure that was sent before this was the host's doing.

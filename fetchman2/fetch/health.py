@@ -42,7 +42,8 @@ from fetchman2.web.response import Response
 from fetchman2.web.trail import Trail
 
 MAX_HOSTS = 10_000
-ENOUGH_TO_COMPARE = 5  # Good answers, before a lone redirect is thought odd.
+ENOUGH_TO_COMPARE = 5  # Good answers, before a lone redirect or refusal is thought odd.
+MAX_ROUNDS = 3  # A probe that comes to one address more often than this is in a loop.
 
 
 class HostIsSick(Later):
@@ -108,6 +109,7 @@ class HostHealth:
         record = permit.record
         if record.symptom is None or record.closed_until > self._client.now():
             return
+        host.spell_until = time.monotonic()  # A request may have left on a turn from before.
         self._spells.go_on(permit.slot, record)
         if record.probes % 2 or not may_ask_again(request):
             witnesses = self._witnesses(host, request, record.symptom)[0]
@@ -227,6 +229,9 @@ class HostHealth:
 
         if is_alike():
             evidence.run.add(suspect.request.url)
+            if not (suspect.is_retried or host.has_failed):  # A clean record earns one look.
+                host.has_failed = True
+                host.credit += evidence.count >= ENOUGH_TO_COMPARE
         is_urgent = is_urgent or len(evidence.run) >= evidence.run_limit
         if not (is_final or is_urgent or host.inquiry or permit.sent_at <= host.spell_until):
             return False
@@ -247,7 +252,12 @@ class HostHealth:
                 self._inquire(host, suspect)
         if permit.sent_at <= host.spell_until:
             return True
-        return is_alike() and host.credit >= 2 and self._works_now(host, suspect)
+        if suspect.is_retried or not is_alike():
+            return False
+        with self._capacity.aside(), host.second_look:
+            return permit.sent_at <= host.spell_until or (
+                host.credit >= 2 and self._works_now(host, suspect)
+            )
 
     def _await_word(self, host: Host, since: float, *, is_brief: bool) -> bool:
         """Wait a little for other pages' answers. False if none is to be expected."""
@@ -315,6 +325,7 @@ class HostHealth:
         with self._turn_at(host) as permit:
             if permit.record.symptom or self._is_well(suspect.request, suspect.symptom, permit):
                 host.spell_until = max(host.spell_until, suspect.permit.sent_at)
+                host.credit = MAX_CREDIT  # The same spell may have met other pages.
                 return True
         return False
 
@@ -343,17 +354,18 @@ class HostHealth:
     ) -> bool:
         """Whether it is free of the symptom. `follows`: in case a redirect leads back to it."""
         self._client.batch.counts[STATS, "probes"] += 1
+        visited: list[str] = []
 
         def ask(request: Request) -> None:
-            response, visited = self._answer(request, permit), []
+            response = self._answer(request, permit)
             while hop := next_hop(request, response, self._settings.max_redirects):
                 visited.append(address_of(hop.url))
                 if not (follows and symptom.address in visited and self._processor.allows(hop)):
                     break
+                if visited.count(visited[-1]) > MAX_ROUNDS:
+                    break
                 permit.renew()
                 request, response = hop, self._answer(hop, permit)
-            if symptom.address in visited and visited[-1] != address_of(page.url):
-                raise Retry(symptom.cause)
             if not response.ok:
                 raise HttpError(response)
             if symptom.callback and not visited:
@@ -362,6 +374,8 @@ class HostHealth:
         error = probe(ask, page)[1]
         if (asked := asked_wait(error)) and permit.record.symptom:
             self._spells.go_on(permit.slot, permit.record, asked)
+        if symptom.address in visited and visited[-1] != address_of(page.url):
+            return False  # Whatever became of it there: that address may be forbidden, or dead.
         is_down = isinstance(error, Refused) and error.reason == "host_down"
         return not is_down and symptom_of(error) is None
 

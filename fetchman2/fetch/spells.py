@@ -67,7 +67,7 @@ class Spells:
         penalty = max(record.penalty, self._settings.retry_delay / 10)  # So that it starts slowly.
         well = SlotRecord(record.floor, penalty, cause=record.symptom.cause)
         self._pacer.record(slot, well, is_bad_news=True)  # Last, to outrank this probe's booking.
-        seconds = record.deferred + record.interval
+        seconds = max(record.deferred + record.interval, 1)
         self._pacer.tell(
             f"sick/{slot}",
             f"{slot} was sick for {seconds:,.0f} s ({well.cause}), and is well again.",

@@ -4,6 +4,7 @@ import os
 import random
 from pathlib import Path
 
+import gevent
 import pytest
 from support.crawling import crawl
 from support.site import Reply, links, redirect
@@ -70,6 +71,52 @@ def test_an_outage_before_any_page_has_worked_is_waited_for(site, trouble):
     result = crawl(Products(start_requests=pages), **QUICK)
     assert (numbers(result.collected), result.exit_code) == (shop.good, 0)
     assert shop.troubled <= 60
+
+
+@pytest.mark.parametrize("notice", ["/closed", "/loop", "http://localhost:1/"])
+def test_a_redirect_to_a_notice_that_cannot_be_fetched_is_an_outage_too(site, notice, monkeypatch):
+    class Anywhere(Unguarded):
+        allowed_domains = []
+
+    monkeypatch.setitem(TROUBLES, "notice", redirect(notice))
+    shop = Shop(site, 120)
+    shop.spells = [(30, "notice", OUTAGE)]
+    site.pages |= {"/robots.txt": "User-agent: *\nDisallow: /closed", "/loop": redirect("/loop")}
+    result = crawl(Anywhere(start_requests=site.url), **QUICK)
+    assert (numbers(result.collected), result["failed"], result.exit_code) == (shop.good, 0, 0)
+    assert shop.troubled + site.paths.count("/loop") <= 60
+
+
+@pytest.mark.parametrize("pages", [2, 3])
+@pytest.mark.parametrize(("trouble", "at_once"), [("403", 1), ("403", 8), ("maintenance", 1)])
+def test_a_spell_that_meets_few_pages_of_a_sound_site_loses_none(site, trouble, pages, at_once):
+    shop = Shop(site, 30)
+    met = {f"/p/{n}" for n in range(15, 15 + pages)}
+
+    def once(hit):
+        del site.pages[hit.path]
+        return TROUBLES[trouble](hit) if trouble == "maintenance" else TROUBLES[trouble]
+
+    site.pages |= dict.fromkeys(met, once)
+    result = crawl(Unguarded(start_requests=site.url), host_concurrency=at_once, **QUICK)
+    assert (numbers(result.collected), result["failed"]) == (shop.good, 0)
+
+
+def test_a_page_that_leaves_late_on_a_turn_from_before_the_spell_goes_again(site):
+    shop = Shop(site, 30)
+    shop.spells = [(15, "403", 1000)]
+
+    class Late(Unguarded):
+        def before_request(self, request):
+            while request.url.endswith("/p/12") and shop.troubled < 12:
+                gevent.sleep(0.001)
+
+        def after_response(self, response):
+            if shop.troubled >= 16:
+                shop.recover()
+
+    result = crawl(Late(start_requests=site.url), **QUICK)
+    assert (numbers(result.collected), result["failed"]) == (shop.good, 0)
 
 
 @pytest.mark.parametrize("kind", [Retrying, Hooked])
