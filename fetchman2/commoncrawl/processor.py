@@ -10,7 +10,14 @@ from fetchman2.commoncrawl.cdx import CdxIndex
 from fetchman2.commoncrawl.data import require_method
 from fetchman2.commoncrawl.query import Index, Query
 from fetchman2.commoncrawl.records import Capture, DomainRecord
-from fetchman2.commoncrawl.sources import HtmlFiles, Name, existing, is_archive, read_record_file
+from fetchman2.commoncrawl.sources import (
+    RECORD_ENDINGS,
+    HtmlFiles,
+    Name,
+    existing,
+    is_archive,
+    read_record_file,
+)
 from fetchman2.commoncrawl.step import Answer, is_step
 from fetchman2.commoncrawl.steps import Steps
 from fetchman2.errors import RequestError, Skip, UsageError
@@ -105,7 +112,7 @@ class CaptureProcessor(BaseProcessor):
 
 def _checked_files(source: Name | Iterable[Name]) -> list[str]:
     """A file that is wrong from its first line is the wrong file, not a broken record."""
-    names = existing(source, "*.jsonl")
+    names = existing(source, RECORD_ENDINGS)
     for name in names:
         if not is_archive(name) and isinstance(first := next(read_record_file(name), None), str):
             raise UsageError(first)

@@ -20,11 +20,13 @@ from fetchman2.web.request import Request
 Name = str | os.PathLike[str]
 
 _ARCHIVE_NAME = re.compile(r"(?i)\.(warc|arc|wet)(\.gz)?$")
+RECORD_ENDINGS, PAGE_ENDINGS = (".jsonl", ".jsonl.gz"), (".html", ".htm", ".xhtml")
 _OWN_URL = (
     "link[rel='canonical']::attr(href)",
     "meta[property='og:url']::attr(content)",
     "link[rel='home']::attr(href)",
 )
+_MODES = "The mode `html` reads saved pages, and `record` reads record files and archives."
 
 
 class _Line(msgspec.Struct):
@@ -39,15 +41,15 @@ def is_archive(name: str) -> bool:
     return is_remote(name) or bool(_ARCHIVE_NAME.search(name))
 
 
-def existing(names: Name | Iterable[Name], in_folders: str) -> list[str]:
-    """A folder stands for the files that a download has left in it."""
+def existing(names: Name | Iterable[Name], endings: tuple[str, ...]) -> list[str]:
+    """A folder stands for its files with those endings, and those in a download's directories."""
     found: list[str] = []
     for given in [names] if isinstance(names, str | os.PathLike) else names:
         path = Path(name := os.fspath(given))
         if path.is_dir():
-            inside = [*path.glob(in_folders), *path.glob(f"directory_*/{in_folders}")]
-            if not inside:
-                raise UsageError(f"The folder {name!r} has no {in_folders} files.")
+            listed = [*path.glob("*"), *path.glob("directory_*/*")]
+            if not (inside := [file for file in listed if file.name.lower().endswith(endings)]):
+                raise UsageError(f"The folder {name!r} has no *{endings[0]} files. {_MODES}")
             found += sorted(map(str, inside))
         elif path.is_file() or is_remote(name):
             found.append(name)
@@ -82,7 +84,10 @@ class HtmlFiles:
     def __init__(
         self, names: Name | Iterable[Name], url: str | None = None, date: Moment = None
     ) -> None:
-        self.names = existing(names, "*.html")
+        self.names = existing(names, PAGE_ENDINGS)
+        for name in self.names:
+            if is_archive(name) or name.lower().endswith(RECORD_ENDINGS):
+                raise UsageError(f"{name!r} is no saved page. {_MODES}")
         self.url, self.date = url, in_utc(date)
         self._origins = cache(read_origins)
 

@@ -256,6 +256,21 @@ def test_saved_pages_have_safe_names_and_extract_to_the_same_values(publish):
     assert crawl(Extract(HtmlFiles("out"), SoupHeading())).collected == [item | {"url": URL + "c"}]
 
 
+def test_a_folder_stands_for_its_pages_however_their_endings_are_spelt():
+    Path("saved").mkdir()
+    for name in ("a.html", "b.htm", "c.HTML", "d.xhtml", "style.css"):
+        Path("saved", name).write_text(f"<h1>{name[0]}</h1>")
+    items = crawl(Extract(HtmlFiles("saved"), Heading())).collected
+    assert sorted(item["h1"] for item in items) == list("abcd")
+
+
+@pytest.mark.parametrize("name", ["a.warc.gz", "0_file.jsonl", "s3://mine/a.html"])
+def test_what_is_no_saved_page_is_not_read_as_one(name):
+    Path(Path(name).name).touch()
+    with pytest.raises(UsageError, match=r"is no saved page\. The mode `html`"):
+        HtmlFiles(name)
+
+
 @pytest.mark.slow
 def test_the_sample(gateway):
     shutil.copy(Path(__file__).parents[2] / "samples" / "common_crawl.py", "sample.py")
