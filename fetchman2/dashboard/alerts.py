@@ -28,15 +28,23 @@ def alerts(
     if dried_up and (url := result.examples.get(NO_ITEM)):
         dried_up += f"\n  such as on {url}"
     breaches = [f"Health gate: {text}" for text in health["breaches"]]
-    sick = [
-        f"{host['host']} is sick ({host['why']}). Its pages wait, and spend no retries."
-        for host in hosts
-        if host["sick"] and not (host["given_up"] or result.finished)
-    ]
+    ailing = _ailing_hosts(fleet, hosts, result.finished)
+    return list(filter(None, [dried_up, *breaches, *fallen, *ailing, *result.problems]))
+
+
+def _ailing_hosts(fleet: Fleet, hosts: list[dict[str, Any]], is_finished: bool) -> list[str]:
     # A host's own record says so only for a while, but its pages stay missing.
     notes = islice(fleet.scheduler.scan(NOTES), MAX_HOSTS_READ)
-    given_up = sorted(text.decode() for key, text in notes if key.startswith("down/"))
-    return list(filter(None, [*sick, dried_up, *breaches, *fallen, *result.problems, *given_up]))
+    given_up = {key: text.decode() for key, text in notes if key.startswith("down/")}
+    sick = []
+    for host in hosts:
+        name, why = host["host"], host["why"]
+        if host["given_up"]:
+            advice = "Its pages are on the failure list, for `fetchman2 retry`."
+            given_up.setdefault(f"down/{name}", f"{name} was given up: {why}. {advice}")
+        elif host["sick"] and not is_finished:
+            sick.append(f"{name} is sick ({why}). Its pages wait, and spend no retries.")
+    return [*sick, *sorted(given_up.values())]
 
 
 def _dried_up(result: Result, before: dict[str, int], history: list[dict[str, Any]]) -> str:

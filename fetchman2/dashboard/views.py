@@ -135,6 +135,7 @@ def failures(fleet: Fleet, kind: str = "", search: str = "", after: str = "") ->
         start = msgspec.json.decode(after, type=_Rank) if after else None
     except msgspec.DecodeError:
         raise UsageError(f"{after!r} is no place in the list of failures.") from None
+    began = time.monotonic()
     words, counts = search.casefold().split(), {"searched": 0, "before": 0, "matching": 0}
 
     def remaining() -> Iterator[tuple[_Rank, Failure]]:
@@ -149,10 +150,11 @@ def failures(fleet: Fleet, kind: str = "", search: str = "", after: str = "") ->
                     yield rank, failure
 
     page = heapq.nlargest(FAILURES_SHOWN, remaining(), lambda row: row[0])
-    shown = ("method", "url", "kind", "cause", "fatal", "at", "traceback", "status")
+    shown = ("method", "url", "kind", "fatal", "at", "traceback", "status")
     rows = [
         {name: getattr(failure, name) for name in shown}
-        | {"key": key, "label": readable(failure.url), "has_page": bool(failure.compressed_page)}
+        | {"label": readable(failure.url), "cause": readable(failure.cause)}
+        | {"key": key, "has_page": bool(failure.compressed_page)}
         for (_, _, key), failure in page
     ]
     has_more = counts["before"] + len(rows) < counts["matching"]
@@ -160,13 +162,15 @@ def failures(fleet: Fleet, kind: str = "", search: str = "", after: str = "") ->
         "rows": rows,
         "next": to_json(page[-1][0]).decode() if has_more else None,
         "is_cut": counts["searched"] == FAILURES_SEARCHED,
+        "seconds": time.monotonic() - began,
     }
 
 
 def _mentions(failure: Failure, words: list[str]) -> bool:
     if not words:
         return True
-    text = f"{failure.url} {readable(failure.url)} {failure.kind} {failure.cause}".casefold()
+    stored = f"{failure.url} {failure.kind} {failure.cause}"
+    text = f"{stored} {readable(stored)}".casefold()
     return all(word in text for word in words)
 
 

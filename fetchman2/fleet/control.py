@@ -24,6 +24,7 @@ from fetchman2.scheduler.contract import (
     Entry,
     Run,
     Scheduler,
+    SlotState,
     Status,
     in_batches,
     read_counts,
@@ -33,6 +34,7 @@ from fetchman2.secrets import showable
 from fetchman2.spider.runs import require_name
 from fetchman2.web.request import Request, digest
 from fetchman2.web.trail import Trail
+from fetchman2.web.urls import host_of
 
 MAX_HOSTS_READ = 5000  # So that a look at a huge crawl is as quick as at a small one.
 
@@ -78,12 +80,13 @@ class Fleet:
 
     def _slowest_hosts(self, count: int, now: float, host_delay: float) -> list[dict[str, Any]]:
         slots = (s for s in islice(self.scheduler.slots(), MAX_HOSTS_READ) if s.name != NO_SLOT)
-        hosts = []
-        for slot in heapq.nlargest(
-            count,
-            slots,
-            lambda s: (bool(read_record(s.note).symptom), s.delay, s.active, s.next_at),
-        ):
+        hosts, unread = [], self._unread_robots() if count else {}
+
+        def rank(slot: SlotState) -> tuple[bool, bool, float, int, float]:
+            is_sick = bool(read_record(slot.note).symptom)
+            return is_sick, slot.name in unread, slot.delay, slot.active, slot.next_at
+
+        for slot in heapq.nlargest(count, slots, rank):
             note = read_record(slot.note)
             if (
                 note.symptom
@@ -95,16 +98,28 @@ class Fleet:
                 why = (
                     "Crawl-delay" if note.floor > host_delay else "host_delay" if host_delay else ""
                 )
+            is_sick, is_given_up = note.symptom is not None, note.closed_until > now
+            if slot.name in unread and not (is_sick or is_given_up):
+                is_sick, (why, is_given_up) = True, unread[slot.name]
             hosts.append({
                 "host": slot.name,
                 "active": slot.active,
                 "delay": max(slot.delay, host_delay),
                 "next_in": max(0.0, slot.next_at - now),
                 "why": showable(why),
-                "sick": note.symptom is not None,
-                "given_up": note.closed_until > now,
+                "sick": is_sick,
+                "given_up": is_given_up,
             })  # fmt: skip
         return hosts
+
+    def _unread_robots(self) -> dict[str, tuple[str, bool]]:
+        """By host, the cause and whether it was given up. No page is asked for without the file."""
+        unread = {}
+        for origin, packed in islice(self.scheduler.scan(robots.ROBOTS), MAX_HOSTS_READ):
+            if (stored := robots.Stored(*unpack(packed))).cause:
+                why = f"{origin}/robots.txt cannot be read: {stored.cause}"
+                unread[host_of(f"{origin}/")] = why, stored.given_up
+        return unread
 
     def history(self) -> list[dict[str, Any]]:
         """Totals over time, oldest first. Nothing is sampled while nothing changes."""

@@ -23,21 +23,25 @@ def dashboard(launch):
 
 
 @pytest.fixture(scope="module")
-def browser():
+def window():
+    """Opening one costs more than most tests. Each dashboard has its own port, and so storage."""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=program("chromium"), args=QUIET_CHROMIUM
         )
-        yield browser
+        context = browser.new_context()
+        context.set_default_timeout(60_000)
+        context.clock.install()  # It runs as usual, but a test can move it on.
+        context.new_page()  # The window would close with its last tab.
+        yield context
         browser.close()
 
 
 @pytest.fixture
-def page(browser):
+def page(window):
     """A tab in Chromium, whose scripts must throw nothing. `page.tile(name)` finds a total."""
-    with browser.new_context() as context:
-        tab, errors = context.new_page(), []
-        tab.set_default_timeout(60_000)
+    with window.new_page() as tab:
+        errors = []
         tab.on("pageerror", lambda error: errors.append(error))
         tab.tile = lambda name: tab.locator(f"#tiles dt:text-is('{name}') + dd")
         yield tab

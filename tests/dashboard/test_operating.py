@@ -8,7 +8,7 @@ from urllib.parse import quote
 import pytest
 from playwright.sync_api import expect
 from support.crawling import TREE_SPIDER, fetchman2, write_spider
-from support.services import Nginx, RedisServer, wait_until
+from support.services import Nginx, RedisServer, free_port, wait_until
 from support.site import Reply, links
 
 pytestmark = pytest.mark.slow
@@ -35,6 +35,16 @@ def run_command(url, name="tree", source=TREE_SPIDER):
     return "run", spider, "-a", f"url={url}", "-o", f"{name}.jsonl"
 
 
+def expect_in_time(page, locator, count):
+    """Moves the page's clock on, a second at a step, until so many of these are visible."""
+
+    def step():
+        page.clock.fast_forward(1000)
+        return locator.filter(visible=True).count() == count
+
+    wait_until(step, f"{count} of {locator}")
+
+
 @pytest.fixture
 def endless(site, launch):
     """Starts a crawl that goes on at about 20 pages a second."""
@@ -44,8 +54,9 @@ def endless(site, launch):
     site.pages["/robots.txt"] = ""
 
     def start(name="tree", *options):
-        process = launch(*run_command(site.url + "0", name), *options)
-        wait_until(lambda: fetchman2("status", name, expect=None).returncode == 0, "its run")
+        earlier, command = len(site.hits), run_command(site.url + "0", name)
+        process = launch(*command, "-s", f"user_agent={name}", *options)
+        wait_until(lambda: name in (hit.headers["User-Agent"] for hit in site.hits[earlier:]))
         return process
 
     return start
@@ -125,7 +136,7 @@ def test_old_figures_are_marked_as_old(endless, dashboard, page):
     expect(page.locator("#held")).to_be_hidden()
 
     dashboard.process.send_signal(signal.SIGSTOP)
-    expect(page.get_by_role("alert")).to_contain_text("These figures are old")
+    expect_in_time(page, page.get_by_role("alert").filter(has_text="These figures are old"), 1)
     expect(page.locator("#name")).to_have_text("treeunknown")
     dashboard.process.send_signal(signal.SIGCONT)
     expect(page.locator("#name")).to_have_text("treerunning")
@@ -143,8 +154,7 @@ def test_a_click_is_answered_in_view_with_what_did_or_did_not_happen(
     site, endless, dashboard, page, tmp_path, monkeypatch
 ):
     def expect_said(text):
-        expect(page.get_by_role("status")).to_contain_text(text)
-        expect(page.get_by_role("status")).to_be_in_viewport(ratio=1)
+        expect(page.get_by_role("status").filter(has_text=text)).to_be_in_viewport(ratio=1)
 
     page.set_viewport_size(PHONE)
     site.pages |= {"/0": "<h1>0</h1>" + links("/gone"), "/gone": Reply("", 404)}
@@ -170,6 +180,7 @@ def test_a_click_is_answered_in_view_with_what_did_or_did_not_happen(
             expect(page.get_by_role("alert")).to_contain_text("These figures are old")
             server.start()
             expect(page.locator("#name")).to_have_text("treerunning")
+            expect_in_time(page, page.locator("#said"), 0)
             expect(page.locator("#messages p:visible")).to_have_count(0)
 
             dashboard.process.kill()
@@ -256,6 +267,37 @@ def test_a_host_that_was_given_up_is_named(site, dashboard, page):
     fetchman2(*run_command(site.url), "-s", "max_defer=1", expect=1)
     page.goto(dashboard())
     expect(page.locator("#alerts")).to_contain_text(re.compile(r"127.0.0.1 was given up: .*503"))
+
+
+def test_a_host_whose_robots_txt_cannot_be_read_is_named(site, make_site, launch, dashboard, page):
+    busy, dead = make_site("127.0.0.2"), f"http://127.0.0.3:{free_port()}/"
+    busy.default, site.pages["/"] = Reply("", 500), "<h1>0</h1>" + links(busy.url, dead)
+    named = "    allowed_domains = ['127.0.0.1', '127.0.0.2', '127.0.0.3']\n"
+    launch(*run_command(site.url, source=TREE_SPIDER + named))
+    page.goto(address := dashboard())
+    expect(page.locator("#alerts p")).to_contain_text(
+        [re.compile(r"127.0.0.2 is sick .*robots.txt.*500"), "127.0.0.3 was given up", "incomplete"]
+    )
+    expect(page.locator("#hosts .pill")).to_have_count(2)
+    metrics = page.request.get(address.partition("#")[0] + "metrics").text()
+    assert sorted(re.findall(r'host_sick.*host="(.*)"} 1', metrics)) == ["127.0.0.2", "127.0.0.3"]
+    busy.default = "<h1>0</h1>"
+    expect(page.locator("#hosts .pill")).to_have_text(["given up"])
+
+
+def test_a_list_of_failures_that_is_behind_says_so(site, launch, dashboard, page):
+    def as_if_long(route):
+        answer = route.fetch()
+        route.fulfill(response=answer, json=answer.json() | {"seconds": 600})
+
+    launch(*run_command(site.url + "first"), "-s", "stay_up=true")
+    wait_until(lambda: site.paths and "/first" in fetchman2("failed", "tree").stdout)
+    page.route("**/api/failures?*", as_if_long)
+    page.goto(dashboard())
+    expect(pager := page.locator("#pager p")).to_have_text("1–1 of 1")
+    fetchman2("push", "tree", site.url + "second")
+    page.get_by_role("button", name="Show the latest").click()
+    expect(pager).to_have_text("1–2 of 2")
 
 
 def test_a_failure_stays_put_while_more_arrive_and_all_can_be_found(site, launch, dashboard, page):

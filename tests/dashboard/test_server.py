@@ -110,6 +110,17 @@ def test_one_damaged_queue_leaves_the_others_metrics(site, dashboard, both_sched
     assert ask(address, "/api/spider?spider=broken")[0] == 503
 
 
+def test_a_url_in_a_cause_is_readable_and_can_be_searched_for(site, dashboard):
+    class Failing(Follow):
+        def process(self, response):
+            raise ValueError(f"No price on {site.url}{quote('товар')}")
+
+    site.pages["/"] = ""
+    crawl(Failing(start_requests=site.url))
+    answer = ask(dashboard(), f"/api/failures?spider=follow&search={quote('Товар')}")[1]
+    assert [row["cause"][-6:] for row in json.loads(answer)["rows"]] == ["/товар"]
+
+
 @given(st.text(st.characters(min_codepoint=128, codec="utf-8")))
 def test_a_path_is_shown_in_its_own_script_unless_that_would_hide_something(text):
     url = f"http://xn--e1afmkfd.example/{quote(text)}/a%2Fb%20%FF"

@@ -16,13 +16,13 @@ export function failureList(spider, actions) {
     (matchMedia("(hover)").matches && list.matches(":hover"));
 
   async function load() {
-    const mine = ++round, began = Date.now(), asked = mark();
+    const mine = ++round, asked = mark();
     shown.restsUntil = Infinity;
     try {
       const page = await ask("failures", { spider, kind, search: box.value, after: places.at(-1) });
       if (mine !== round || isClosed) return;
       if (shown.isAutomatic && isBeingRead()) return void (shown.restsUntil = 0);
-      shown = { mark: asked, restsUntil: Date.now() + REST * (Date.now() - began) };
+      shown = { mark: asked, restsUntil: Date.now() + REST * page.seconds * 1000 };
       list.replaceChildren(...page.rows.map((row) => entry(row, actions.showPage)));
       if (!page.rows.length && counts.length) list.append(faint("No failure matches."));
       list.scrollTop = 0;
@@ -56,7 +56,9 @@ export function failureList(spider, actions) {
   function drawControls() {
     show("kinds", { counts, chosen: kind }, (data) => kinds(data, choose, retry));
     byId("finding").hidden = !counts.length;
-    byId("latest").style.visibility = shown.mark && shown.mark !== mark() && isBeingRead() ? "visible" : "hidden";
+    const isResting = Date.now() < shown.restsUntil && shown.restsUntil !== Infinity;
+    const isBehind = shown.mark && shown.mark !== mark() && (isResting || isBeingRead());
+    byId("latest").style.visibility = isBehind ? "visible" : "hidden";
   }
 
   list.replaceChildren();
