@@ -7,6 +7,7 @@ import pytest
 import redis
 from hypothesis import settings
 from support.crawling import COMMAND
+from support.databases import MariaDbServer, MongoServer, MysqlServer, PostgresServer, S3Server
 from support.proxies import HttpProxy
 from support.released import FORMAT_1, Release
 from support.services import Nginx, RedisServer
@@ -85,6 +86,33 @@ def redis_url(redis_server):
     with redis.Redis.from_url(redis_server.url) as client:
         client.flushall()
     return redis_server.url
+
+
+def server_fixture(kind, name, *hurry):
+    @pytest.fixture(scope="session", name=name)
+    def running(tmp_path_factory):
+        server = kind(tmp_path_factory.mktemp(name))
+        server.command += hurry  # Tests kill processes, not the machine, so they need no fsync.
+        with server:
+            yield server
+
+    return running
+
+
+postgres = server_fixture(PostgresServer, "postgres", "-c", "fsync=off")
+mariadb = server_fixture(
+    MariaDbServer, "mariadb", "--debug-no-sync", "--innodb-flush-method=nosync"
+)
+mysql = server_fixture(MysqlServer, "mysql", "--innodb-flush-method=nosync", "--skip-log-bin")
+mongo = server_fixture(MongoServer, "mongo")
+s3_server = server_fixture(S3Server, "s3_server")
+
+
+@pytest.fixture
+def s3(s3_server, monkeypatch):
+    for name, value in s3_server.environment.items():
+        monkeypatch.setenv(name, value)
+    return s3_server
 
 
 @pytest.fixture(params=["sqlite", "redis"])

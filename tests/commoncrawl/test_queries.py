@@ -14,9 +14,11 @@ from support.commoncrawl import Page, pywb_programs, read_folder, write_records
 from support.crawling import crawl, fetchman2
 from support.site import Reply
 
-from fetchman2 import Settings, UsageError
-from fetchman2.commoncrawl import ClusterIndex, Extract, ListRecords, Query
+from fetchman2 import Settings, SpiderCore, UsageError
+from fetchman2.cli.control import scheduler_at
+from fetchman2.commoncrawl import ClusterIndex, Extract, JsonLinesFolder, ListRecords, Query
 from fetchman2.commoncrawl.surt import surt
+from fetchman2.fleet.control import Fleet
 
 MAY = "CC-MAIN-2024-22"
 
@@ -205,11 +207,16 @@ def test_retried_index_pages_share_what_is_left_of_the_limit(index_server, limit
         return Reply("".join(map(row, numbers)), delay=0.3)
 
     index_server.script = {"0": ["{", page(10, 11, 12)], "1": ["{", page(20, 21, 22)]}
-    command = ["cc", "download", "out", "example.org/*", "record", "--cc_server", MAY]
-    command += ["--max_retry", 0, "--limit", limit]
-    fetchman2(*command, expect=1)
-    fetchman2("retry", "cc-out")
-    fetchman2(*command)
+
+    def download():
+        job = ListRecords(Query("example.org/*", crawls=MAY, limit=limit))
+        job.spider_id = "records"
+        return SpiderCore(job, output=JsonLinesFolder("out"), retries=0).start().exit_code
+
+    assert download() == 1
+    with Fleet(scheduler_at(None, None), "records") as fleet:
+        fleet.retry()
+    assert download() == 0
     offsets = [line["domain_record"]["offset"] for line in read_folder("out")]
     assert len(offsets) == len(set(offsets)) == total
 

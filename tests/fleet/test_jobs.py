@@ -15,6 +15,11 @@ from support.services import RedisServer, wait_until
 from fetchman2.fleet.jobs import queue_on
 
 pytestmark = pytest.mark.slow
+EVERY_SECOND = "* * * * * *"
+
+
+def crawl_jobs(queue):
+    return [key for key in queue.connection.keys("rq:job:work-*") if key.count(b":") == 2]
 
 
 @pytest.fixture
@@ -52,16 +57,19 @@ def test_a_job_whose_process_dies_is_retried_and_one_that_fails_is_listed(site, 
 def test_firings_repeat_never_overlap_and_can_be_cancelled(site, queue, launch):
     released, url = threading.Event(), site.tree(1)
     site.pages["/0"] = lambda hit: released.wait(150) and "<h1>0</h1>"
-    every_other_second = "* * * * * */2"
     options = "-a", f"url={url}", "-o", "out.jsonl", "-s", "timeout=150"
-    fetchman2("submit", write_spider(), *options, "--cron", every_other_second)
     workers = [launch("worker") for _ in range(2)]
+    # Firings go first, and on a slow machine one is always due. So no crawl waits behind them.
+    fetchman2("submit", write_spider(), *options)
+    wait_until(lambda: site.paths)
+    fetchman2("submit", write_spider(), *options, "--cron", EVERY_SECOND)
 
-    wait_until(lambda: site.paths and queue.finished_job_registry.count >= 3, "three firings")
-    assert len(site.paths) == 1
+    wait_until(lambda: queue.finished_job_registry.count >= 3, "three firings")
+    assert (len(site.paths), len(crawl_jobs(queue))) == (1, 1)
     released.set()
-    wait_until(lambda: len(list(Path().glob("out*.jsonl"))) >= 2, "a second run")
+    wait_until(lambda: len(crawl_jobs(queue)) >= 2, "a second run")
     fetchman2("submit", "--cancel", "tree")
+    wait_until(lambda: len(list(Path().glob("out*.jsonl"))) >= 2, "its output")
     wait_until(lambda: not (queue.scheduled_job_registry.count or queue.count), "the end")
     for worker in workers:
         worker.terminate()
@@ -79,7 +87,7 @@ def test_firings_go_on_after_redis_restarts(site, launch, tmp_path, is_busy):
         if is_busy:
             fetchman2("submit", write_spider(), *options)
             wait_until(lambda: site.paths)
-            fetchman2("submit", write_spider(), *options, "--cron", "* * * * * */2")
+            fetchman2("submit", write_spider(), *options, "--cron", EVERY_SECOND)
         server.stop()
         if is_busy:  # Its job ends while Redis is away, so nothing can be recorded.
             [horse] = map(int, subprocess.check_output(["pgrep", "-P", str(worker.pid)]).split())
@@ -88,7 +96,7 @@ def test_firings_go_on_after_redis_restarts(site, launch, tmp_path, is_busy):
         server.start()
         released.set()
         if not is_busy:
-            fetchman2("submit", write_spider(), *options, "--cron", "* * * * * */2")
+            fetchman2("submit", write_spider(), *options, "--cron", EVERY_SECOND)
         wait_until(lambda: worker.log().count("Job OK (fire-") >= 2, "two firings")
         worker.terminate()
         assert worker.wait() == 0
@@ -100,7 +108,7 @@ def test_another_worker_fires_once_the_first_is_killed(site, queue, launch):
         workers.append(launch("worker"))
         wait_until(lambda: "Listening" in workers[-1].log())
     workers[0].kill()
-    fetchman2("submit", write_spider(), "-a", f"url={site.tree(1)}", "--cron", "* * * * * */2")
+    fetchman2("submit", write_spider(), "-a", f"url={site.tree(1)}", "--cron", EVERY_SECOND)
     wait_until(lambda: "Job OK (fire-" in workers[1].log(), "a firing")
     workers[1].terminate()
     assert workers[1].wait() == 0

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from support.crawling import write_spider
-from support.databases import MongoServer, MysqlServer, PostgresServer, S3Server
+from support.databases import query
 from support.outputs import read
 from support.pdfs import pdf
 from support.services import python_environment
@@ -17,7 +17,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 ROOT = Path(__file__).parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 EXTRAS = {name: needs for name, needs in PROJECT["optional-dependencies"].items() if name != "all"}
-DATABASES = {"mysql": MysqlServer, "postgres": PostgresServer, "mongo": MongoServer}
+DATABASES = ["mysql", "postgres", "mongo"]
 DOWNLOADERS = ["browser", "impersonate"]
 
 
@@ -50,9 +50,11 @@ def test_no_extra_is_left_out():
 
 
 @pytest.mark.parametrize("extra", DATABASES)
-def test_databases(crawl_to, tmp_path, extra):
-    with DATABASES[extra](tmp_path / extra) as server:
-        assert crawl_to(server.new_database()) == [0, 1]
+def test_databases(crawl_to, request, extra):
+    server = request.getfixturevalue(extra)
+    if extra == "mysql":  # Only a login that the server has not cached needs RSA.
+        query(server.admin_url, "FLUSH PRIVILEGES")
+    assert crawl_to(server.new_database()) == [0, 1]
 
 
 @pytest.mark.parametrize("extra", DOWNLOADERS)
@@ -60,11 +62,8 @@ def test_downloaders(crawl_to, extra):
     assert crawl_to("items.jsonl", "-s", f"downloader={extra}") == [0, 1]
 
 
-def test_parquet_on_s3(crawl_to, tmp_path, monkeypatch):
-    with S3Server(tmp_path / "s3") as server:
-        for name, value in server.environment.items():
-            monkeypatch.setenv(name, value)
-        assert crawl_to(f"s3://{server.new_bucket()}/items.parquet") == [0, 1]
+def test_parquet_on_s3(crawl_to, s3):
+    assert crawl_to(f"s3://{s3.new_bucket()}/items.parquet") == [0, 1]
 
 
 def test_a_job_on_rq_and_redis(oldest, site, redis_url):

@@ -1,39 +1,7 @@
 import pytest
 from support.databases import (
-    MariaDbServer,
-    MongoServer,
-    MysqlServer,
-    PostgresServer,
-    S3Server,
     query,
 )
-
-
-def server_fixture(kind, name, *hurry):
-    @pytest.fixture(scope="session", name=name)
-    def running(tmp_path_factory):
-        server = kind(tmp_path_factory.mktemp(name))
-        server.command += hurry  # Tests kill processes, not the machine, so they need no fsync.
-        with server:
-            yield server
-
-    return running
-
-
-postgres = server_fixture(PostgresServer, "postgres", "-c", "fsync=off")
-mariadb = server_fixture(
-    MariaDbServer, "mariadb", "--debug-no-sync", "--innodb-flush-method=nosync"
-)
-mysql = server_fixture(MysqlServer, "mysql", "--innodb-flush-method=nosync", "--skip-log-bin")
-mongo = server_fixture(MongoServer, "mongo")
-s3_server = server_fixture(S3Server, "s3_server")
-
-
-@pytest.fixture
-def s3(s3_server, monkeypatch):
-    for name, value in s3_server.environment.items():
-        monkeypatch.setenv(name, value)
-    return s3_server
 
 
 @pytest.fixture

@@ -111,6 +111,7 @@ class MysqlServer(SqlServer):
         users = self.folder.resolve() / "users.sql"
         users.write_text("CREATE USER user IDENTIFIED BY 'secret';\nGRANT ALL ON *.* TO user;\n")
         create = [mysqld, *options, "--initialize-insecure", f"--init-file={users}"]
+        create += ["--innodb-flush-method=nosync", "--innodb-doublewrite=OFF", "--skip-log-bin"]
         subprocess.run(create, check=True, capture_output=True)
         self.command = [mysqld, *options, "--bind-address=127.0.0.1", f"--port={self.port}"]
         self.command += ["--socket=socket", "--mysqlx=OFF", "--performance-schema=OFF"]
