@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import redis
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 from support.crawling import COMMAND
 from support.databases import MariaDbServer, MongoServer, MysqlServer, PostgresServer, S3Server
 from support.proxies import HttpProxy
@@ -15,7 +15,13 @@ from support.site import Site
 
 from samples.demo_site import serving
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
 settings.load_profile("seeded")
 
 

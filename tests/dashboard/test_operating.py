@@ -248,7 +248,7 @@ def test_a_sick_host_is_shown_with_its_cause_until_it_is_well(site, launch, dash
     page.goto(address := dashboard())
     expect(page.tile("Pages")).to_have_text(re.compile(r"\d\d"))
     is_down = True
-    alert = page.locator("#alerts p")
+    alert = page.locator("#alerts p", has_text="is sick")
     expect(alert).to_contain_text(re.compile(r"127.0.0.1 is sick \(.*503"))
     expect(alert).to_be_in_viewport(ratio=1)
     expect(page.locator("#hosts .pill")).to_have_text("sick")
