@@ -9,6 +9,7 @@ from typing import Any
 
 from fetchman2.errors import RequestError, Skip, UsageError
 from fetchman2.harvesting import ledger
+from fetchman2.harvesting.departures import Notices, notice_for
 from fetchman2.harvesting.discovery import (
     ALWAYS,
     Checks,
@@ -115,7 +116,8 @@ class SitemapProcessor(BaseProcessor):
         self._rows = Rows(self._reader, markdown=self.markdown, eager=not self._has_own_process)
         # A subclass with items of its own says in its own way that a page is gone.
         if not (self._has_own_process or hasattr(self, "page_gone")):
-            self.page_gone = self._gone
+            self.page_gone, self.gone_notice = self._gone, notice_for
+            self.hooks = [Notices(), *self.hooks]
         self._sieve = Sieve(self._reader, keep, self._wanted)
         self._follower = Follower(self._filter.excludes, self._is_added, render=self.render)
         # Each one's last requests may give those after it more to do.
@@ -159,6 +161,9 @@ class SitemapProcessor(BaseProcessor):
 
     def _gone(self, request: Request, _error: RequestError) -> dict[str, Any] | None:
         return self._rows.gone(request.url) if "input" in request.meta else None
+
+    def report_gone(self, response: Response) -> dict[str, Any]:
+        return self._rows.gone(response.url)
 
     def allows(self, request: Request) -> bool:
         meta, site = request.meta, site_of(request.url)

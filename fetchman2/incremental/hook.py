@@ -61,6 +61,7 @@ class Incremental:
         self._code = code_version(owners) if stated is None else digest(str(stated).encode())
         self._storable = Callbacks(processor).storable
         self._part_of = getattr(processor, "significant_content", None)
+        self._notice_for = getattr(processor, "gone_notice", None)
         self._believed = {self._run, *(int(run) for run, _ in crawl.state.scan(DELIVERED))}
         crawl.state.delete(DELIVERED, str(self._run))  # `retry` may have reopened it.
 
@@ -148,7 +149,19 @@ class Incremental:
         before, response = visit.before, visit.response
         if before is None or response is None or response.status_code not in GONE_STATUSES:
             return False
-        return bool(before.content) or before.run not in self._believed
+        return self._was_there(before)
+
+    def _was_there(self, page: Page) -> bool:
+        return bool(page.content) or page.run not in self._believed
+
+    def _give_notice(self, visit: Visit) -> bool:
+        """A harvest takes more answers for gone, and names a request that will say so."""
+        if not (self._notice_for and visit.before and self._was_there(visit.before)):
+            return False
+        if visit.response is None or not (notice := self._notice_for(visit.task, visit.response)):
+            return False
+        visit.task.follow(notice)
+        return True
 
     def after_task(self, task: Attempt) -> None:
         visit = _visit.get()
@@ -161,7 +174,7 @@ class Incremental:
             state.put(VISITED, visit.key, b"")
         if ending == (Outcome.FAILED, "callback"):
             return
-        if before and self._is_newly_gone(visit):
+        if before and (self._is_newly_gone(visit) or self._give_notice(visit)):
             before.run, before.content, before.conditions = self._run, b"", {}
             before.probe_in_run = 0
             state.put(PAGES, visit.key, before.to_bytes())

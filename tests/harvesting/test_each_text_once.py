@@ -204,3 +204,32 @@ def test_a_table_with_fewer_columns_keeps_its_rows_and_gains_the_others(site):
             "SELECT title, length(content_hash), author FROM pages ORDER BY url"
         )
         assert rows.fetchall() == [("home", 64, None), ("a", None, None)]
+
+
+@pytest.mark.parametrize(
+    ("now", "is_linked", "is_gone"),
+    [
+        (redirect("/b", 301), True, True),
+        (redirect("/b", 308), False, True),
+        (redirect("/b", 302), True, False),
+        ('<meta http-equiv="refresh" content="0; url=/b">', True, True),
+        ('<meta http-equiv="refresh" content="9; url=/b"><p>It has moved.', True, True),
+        (story("a", head='<meta name="robots" content="noindex">'), True, True),
+        (story("b"), True, True),
+        ("<html></html>", True, False),
+    ],
+    ids=["moved", "unlinked", "passing", "refresh", "stub", "noindex", "copy", "empty"],
+)
+def test_a_page_that_leaves_the_corpus_is_gone_once_and_may_return(site, now, is_linked, is_gone):
+    def run():
+        rows = harvest(site.url, incremental=True)
+        return [row["gone"] for row in rows if row["url"] == site.url + "a"]
+
+    before = {"/": story("home", "/a", "/b"), "/a": story("a"), "/b": story("b")}
+    site.pages |= before
+    assert run() == [False]
+    site.pages |= {"/a": now} | ({} if is_linked else {"/": story("home", "/b")})
+    assert run() == [True] * is_gone
+    assert run() == []
+    site.pages |= before
+    assert run() == [False] * is_gone
