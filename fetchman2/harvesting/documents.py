@@ -26,7 +26,11 @@ PDF_SECONDS = 60  # Of processor time.
 PDF_MEMORY = 2 * 1024**3
 _TEXT_TYPES = ("text/plain", "text/markdown", "text/x-markdown", "text/x-rst")
 _HTML = re.compile(rb"(?i)<(?:!doctype html|html|head|body)\b")
-_HEADING = re.compile(r"\s*(?:[#=] +(.{1,200})\n|(.{1,200})\n={3,} *\n)")
+_RULE = r"(?:={3,}|\*{3,}|#{3,}|-{3,}|~{3,}) *\n"
+_HEADING = re.compile(
+    r"(?:\s*+\.\. .*\n)*+\s*+"  # The labels and comments of reStructuredText.
+    rf"(?:[#=] +(.{{1,200}})\n|(?:(?!-){_RULE})?(.{{1,200}})\n{_RULE})"
+)
 
 
 def kind_of(response: Response) -> Literal["html", "pdf", "text"] | None:
@@ -43,7 +47,7 @@ def read_text(response: Response) -> Content:
     if len(response.text) > MAX_CHARACTERS:
         raise Refused("max_size", f"It has over {MAX_CHARACTERS:,} characters")
     text = _clean("\n".join(response.text.splitlines())).strip("\n").rstrip()
-    heading = _HEADING.match(text)
+    heading = _HEADING.match(f"{text}\n")
     content = _as_content(re.split(r"\n\s*\n", text), response.url)
     content.title = (heading[1] or heading[2]).strip() if heading else None
     content.text = content.markdown = text  # Its lines and indents are its only markup.

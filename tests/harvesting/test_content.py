@@ -7,10 +7,11 @@ import sys
 import pytest
 from support.crawling import crawl
 from support.pdfs import pdf
+from support.site import Reply
 from support.sitemaps import paths_of, story, typed
 from support.traps import prose
 
-from fetchman2 import SitemapProcessor, UsageError
+from fetchman2 import SitemapProcessor, UsageError, harvest
 from fetchman2.content import Templates
 from fetchman2.harvesting import documents
 from fetchman2.harvesting.learner import confirmed_templates
@@ -133,3 +134,18 @@ def test_a_learned_rule_for_titles_must_do_better_than_the_pages_own(has_titles)
 def test_too_few_pages_confirm_nothing_and_are_stored_as_usual(site):
     result = linked(site, {"/a": story("a")}, learn=True)
     assert paths_of(result) == ["/", "/a"] and "no template was confirmed" in result.summary()
+
+
+@pytest.mark.parametrize(
+    ("start", "title"),
+    [
+        ("Tides\n*****", "Tides"),
+        ("Tides\n-----", "Tides"),
+        (".. _tides:\n\n=======\n Tides\n=======", "Tides"),
+        ("---\nlayout: post\n---", None),
+    ],
+)
+def test_a_plain_text_is_titled_by_its_opening_heading(site, start, title):
+    text = Reply(f"{start}\n\nThe sea rises.", headers={"Content-Type": "text/plain"})
+    site.pages |= {"/": story("home", "/a.txt"), "/a.txt": text}
+    assert [row["title"] for row in harvest(site.url, include="txt")] == [title]
