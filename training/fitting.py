@@ -17,6 +17,7 @@ from fetchman2.content.features import Features
 from fetchman2.content.metadata import Metadata
 from fetchman2.content.regions import Regions
 from fetchman2.content.tree import parse
+from fetchman2.content.trimming import trimmed
 
 ROWS_A_PAGE = 150
 LEAST_SITES = 5  # A word must stand on this many sites to get a weight.
@@ -46,8 +47,8 @@ class Page:
     def text_by(self, classifier):
         """What `extract` would give with these weights."""
         kept = classifier.choose(self.features) if self.features else []
-        byline = Byline(self.blocks, self.metadata)
-        return self.blocks.join(byline.without_lines(kept, self.metadata.title))
+        kept = Byline(self.blocks, self.metadata).without_lines(kept, self.metadata.title)
+        return self.blocks.join(trimmed(self.blocks, kept))
 
     def _sample(self):
         """Choose the blocks to learn from. Light ones are drawn, and stand for the rest."""

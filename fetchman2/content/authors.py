@@ -27,7 +27,7 @@ _AFTER_NAME = re.compile(
     r"|\s(?:来源|时间|日期|编辑|发布)"
 )
 _NO_NAME = re.compile(
-    r"https?:|www\.|^\W*$|^\d+$|^.$|[{}:*]|\bby$"
+    r"https?:|www\.|^\W*$|^[\d.]+$|^.$|[{}:*]|\bby$"
     r"|^(?:jan|feb|mar|apr|ju[nl]|aug|sep|oct|nov|dec|account|article|privacy policy|click here)$"
     r"|^(?:about|view|see|more|read|all|meet|follow|share|log ?in"
     r"|sign|unknown|null|none|undefined|profile|home|posts?|authors?|written|posted)\b",

@@ -12,6 +12,7 @@ from fetchman2.errors import Refused
 from fetchman2.web import structured
 
 _TITLE_PARTS = re.compile(r" [-|\u2013\u2014·•»:/]{1,2} |[\uff5c|]|(?<=[^\0-\x7f])[_-]")
+_BRACKETED = re.compile(r" \[([^][]+)\]$")
 _LANGUAGE = re.compile(r"\s*([a-z]{2,3})((?:[-_][a-z0-9]{2,8}){0,4})\s*(?:[,;]|$)", re.IGNORECASE)
 # The names of meta tags, the most trusted first.
 _PUBLISHED = [
@@ -93,7 +94,8 @@ class Metadata:
         written = "" if tag is None else " ".join((tag.text or "").split())
         names = [name for name in (self._meta.get("og:title"), written) if name]
         # Some sites head every page with their own name, which then ends the title too.
-        sites = {comparable(name) for name in (self.site, *_TITLE_PARTS.split(written)[1:][-1:])}
+        endings = [*_TITLE_PARTS.split(written)[1:][-1:], *_BRACKETED.findall(written)]
+        sites = {comparable(name) for name in (self.site, *endings)}
         headings = [
             text for text in _headings(self._elements["h1"][:5]) if comparable(text) not in sites
         ]
@@ -105,6 +107,9 @@ class Metadata:
         for heading in headings:
             if len(heading.split()) > 2 and _shared_words(heading, " ".join(names)) > _ALIKE:
                 return heading
+        # A wiki puts the page's id before its own name, as in "wiki:syntax [Our Wiki]".
+        if headings and _BRACKETED.search(names[0]) and " " not in names[0].rpartition(" [")[0]:
+            return headings[0]
         name = self._without_site(names[0], is_tag=names[0] == written)
         # A site that gives all its pages its own name tells them apart by heading.
         if headings and comparable(name) in sites:
@@ -197,9 +202,17 @@ def _headings(elements: Iterable[Element]) -> Iterator[str]:
     """Not those that link to the home page, which are the site's logo."""
     for heading in elements:
         links = [*islice(heading.iter("a"), 1), heading.getparent()]
-        is_logo = any(a is not None and _HOME.fullmatch(a.get("href", "")) for a in links)
-        if not is_logo and (text := heading_text(heading)):
+        if not any(map(_leads_home, links)) and (text := heading_text(heading)):
             yield text
+
+
+def _leads_home(link: Element | None) -> bool:
+    if link is None or (target := link.get("href")) is None:
+        return False
+    # A wiki's home page has an address like any other.
+    return (
+        bool(_HOME.fullmatch(target)) or link.get("rel") == "home" or link.get("accesskey") == "h"
+    )
 
 
 def _is_named_after(name: str, heading: str) -> bool:

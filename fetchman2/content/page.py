@@ -13,6 +13,7 @@ from fetchman2.content.byline import Byline
 from fetchman2.content.markdown import all_as_markdown, to_markdown
 from fetchman2.content.metadata import Metadata
 from fetchman2.content.tree import Element, base_url, parse, resolve, without_controls
+from fetchman2.content.trimming import trimmed
 from fetchman2.content.words import Words, detect_language
 
 
@@ -121,7 +122,7 @@ class Content:
     def _kept(self) -> Sequence[bool]:
         if self._known_main is None:
             kept = load("fetchman2.content.classifier:choose")(self._blocks, self._metadata)
-            return self._byline.without_lines(kept, self.title)
+            return trimmed(self._blocks, self._byline.without_lines(kept, self.title))
         kept = [True] * len(self._blocks.texts)
         return Byline(self._blocks, self._metadata).without_lines(kept, self.title)
 
