@@ -49,6 +49,9 @@ class CacheWriter:
     def __init__(self, disk: "Disk") -> None:
         self._disk = disk
 
+    def forget(self, url: str) -> None:
+        _metadata(self._disk.entry(Request(url))).unlink(missing_ok=True)
+
     def after_task(self, task: Attempt) -> None:
         response = task.response
         if response is None or task.request.downloader == Disk.name:

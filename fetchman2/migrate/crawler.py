@@ -1,12 +1,14 @@
 """The first step: crawl a site or a folder on the engine, and pass on what came of it."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from fetchman2.errors import FetchmanError
 from fetchman2.migrate.cache import CacheStep, CacheWriter, cache_folder
 from fetchman2.migrate.config import Option
 from fetchman2.migrate.crawled import Crawled
+from fetchman2.migrate.doubts import Doubts
 from fetchman2.migrate.items import Item, old_paths
 from fetchman2.migrate.links import FOLDER
 from fetchman2.migrate.scope import Scope
@@ -20,8 +22,10 @@ from fetchman2.traps.guard import TRAP, TrapGuard
 from fetchman2.web.request import digest
 
 # With other values of these options, a stopped crawl still resumes.
-_SAME_CRAWL = ("not_a_trap", "remove_left_out")
+_SAME_CRAWL = ("not_a_trap", "remove_left_out", "believe")
 _REFUSALS = ("http_401", "http_403", "http_407", "host_down")
+# The crawl's records are not the user's items, so their fill rates mean nothing to the user.
+_ABOUT_FIELDS = ("Fill rate fell", "See fields")
 
 
 class Crawler(Step):
@@ -40,6 +44,7 @@ class Crawler(Step):
         "maxsize": Option("", "Leave out what is over this many bytes"),
         "not_a_trap": Option("", "Patterns of URLs that are no trap, one a line; * for all"),
         "remove_left_out": Option("false", "Take what the pipeline now leaves out for gone"),
+        "believe": Option("", "Regexes of URLs whose answers count even if they look like a fault"),
         "ignore_robots": Option("false", "Disobey robots.txt"),
         "render": Option("false", "Run each page's JavaScript in Chromium"),
         "login_url": Option("", "The page with the site's login form"),
@@ -58,6 +63,7 @@ class Crawler(Step):
             self.settings |= {"max_pages": limit, "concurrency": 1}
         if size := options.number("maxsize"):
             self.settings["max_size"] = size
+        self._believed = options.patterns("believe")
         self.migration.source = options["url"].rstrip("/") if scope.root == FOLDER else scope.root
         self.old_site = self.migration.old_site
         self.old_site.root = scope.root
@@ -83,7 +89,8 @@ class Crawler(Step):
         if result["from_disk"] and not self.scope.is_offline:
             self.say(f"{result['from_disk']:,} came from the cache; --crawler:cache= refetches.")
         for note in result.notes:
-            self.say(note)
+            if not note.startswith(_ABOUT_FIELDS):
+                self.say(note)
         yield from self._items(crawled)
         for problem in result.problems:
             migration.problem(f"{self.name}: {problem}")
@@ -118,12 +125,14 @@ class Crawler(Step):
         failed: set[str] = set()
         pages = crawled.pages()
         # A trace with several paths has guesses among them, which are moot once one is a page.
-        others = (
+        others = [
             path
             for trace in old_site.remembered
             for path in [it for it in trace.paths if it in pages] or trace.paths
-        )
+        ]
+        self._doubt(lambda: crawled.items(starts, others))
         for item in crawled.items(starts, others):
+            self._set_aside_doubted(item)
             is_unlinked = item.pop("_is_unlinked", False)
             is_final = item.pop("_final", None) == self.site.process_id
             if is_failure := bool(item.get("_skipped")):
@@ -150,6 +159,41 @@ class Crawler(Step):
                 self.migration.broken[target].append(source)
         if unlinked:
             self.say(f"{unlinked:,} that nothing links to any more still answer, so they stay.")
+
+    def _doubt(self, items: Callable[[], Iterator[Item]]) -> None:
+        doubts, root = Doubts(self.old_site.remembered, items), self.scope.root
+        # Nothing stands in for a file in a folder, but a folder can be half built.
+        found = doubts.exodus() | ({} if self.scope.is_offline else doubts.stand_ins())
+        by_reason: defaultdict[str, list[str]] = defaultdict(list)
+        for path, reason in found.items():
+            if not any(pattern.search(root + path) for pattern in self._believed):
+                self.old_site.doubted[path] = reason
+                by_reason[reason].append(f"/{path}")
+        for reason, paths in by_reason.items():
+            more = f" and {len(paths) - 3:,} more" * (len(paths) > 3)
+            self.migration.problem(
+                f"{self.name}: {', '.join(paths[:3])}{more}: {reason}. What was migrated stays. If "
+                "the old site is right, add --crawler:believe=REGEX for those URLs, or . for all."
+            )
+
+    def _set_aside_doubted(self, item: Item) -> None:
+        """It counts as a failure, and leaves the cache so that the next run asks again."""
+        old_site, paths = self.old_site, old_paths(item)
+        doubted = [path for path in paths if path in old_site.doubted]
+        if not doubted:
+            return
+        old_site.is_whole = False
+        if "_content" in item and item["_path"] not in doubted:  # Only its aliases are in doubt.
+            item["_aliases"] = [path for path in item["_aliases"] if path not in doubted]
+            old_site.skipped |= {path: old_site.doubted[path] for path in doubted}
+        else:
+            item["_skipped"], doubted = old_site.doubted[doubted[0]], paths
+            old_site.doubted |= dict.fromkeys(paths, item["_skipped"])
+            for key in ("_final", "remoteUrl"):
+                item.pop(key, None)
+        for writer in self._cache_writers():
+            for path in doubted:
+                writer.forget(self.scope.root + path)
 
     def _judge_link(self, item: Item, *, is_final: bool) -> None:
         """Not every redirect to another site is to become a Link."""

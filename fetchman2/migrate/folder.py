@@ -81,6 +81,8 @@ class OutputFolder:
                     msgspec.structs.replace(old, origin=new.origin, former=new.former)
                 )
             self._keep_copy(name, "replaced")
+        elif present is not None and len(content) * 2 < len(present):
+            self._keep_copy(name, "has lost over half of its size")
         self.counts["written"] += 1
         if not self._dry_run:
             self._file(name).parent.mkdir(parents=True, exist_ok=True)
@@ -123,8 +125,9 @@ class OutputFolder:
             self._remove_empty_folders(old)
 
     def remove(self, name: str) -> None:
-        if _mark(self.read(name)) not in self.records.pop(name).written:
-            self._keep_copy(name, "removed")
+        """Even if nobody has edited it, since the old site no longer has a copy."""
+        self._keep_copy(name, "removed")
+        del self.records[name]
         self.counts["removed"] += 1
         if self._dry_run:
             self._unmoved[name] = self._partial.name

@@ -28,9 +28,9 @@ class Trace(NamedTuple):
     title: str = ""
     is_link: bool = False
     is_guess: bool = False  # Its record names no old path, so these come from its new one.
-    former: Sequence[
-        str
-    ] = ()  # Its earlier old paths. Nothing may link to them, so they are asked.
+    former: Sequence[str] = ()  # Its earlier old paths, which are asked for too.
+    is_file: bool = False
+    version: Sequence[str] = ()
 
 
 class Source(NamedTuple):
@@ -55,6 +55,7 @@ class OldSite:
     remembered: list[Trace] = field(default_factory=list)
     gone: set[str] = field(default_factory=set)  # They answered 404 or 410.
     detours: set[str] = field(default_factory=set)  # They lead to another page, maybe not for good.
+    doubted: dict[str, str] = field(default_factory=dict)  # Their answer is not believed, and why.
     linked: set[str] = field(default_factory=set)
     elsewhere: dict[str, str] = field(default_factory=dict)  # URLs that redirect to other sites.
     skipped: dict[str, str] = field(default_factory=dict)  # Paths that are no items, and why.
@@ -85,11 +86,14 @@ class OldSite:
     def is_gone(self, trace: Trace) -> bool:
         if self.removes_left_out and not self.left_out.isdisjoint(trace.paths):
             return True
-        is_sure = self.is_whole or not trace.is_guess
-        return is_sure and bool(trace.paths) and self.gone.issuperset(trace.paths)
+        return not trace.is_guess and bool(trace.paths) and self.gone.issuperset(trace.paths)
 
     def why_kept(self, trace: Trace) -> str:
+        if trace.is_guess:
+            return "its old URL was not recorded, so the old site cannot be asked"
         for path in trace.paths:
+            if path in self.doubted:
+                return self.doubted[path]
             if path in self.detours:
                 return "it redirects, but not for good"
             if path in self.skipped and path not in self.gone:
@@ -104,7 +108,9 @@ class OldSite:
             found = [(self._bond(p, sources[leads_to[p]]), p) for p in trace.paths if p in leads_to]
             if found:
                 bond, path = min(found)
-                suitors[leads_to[path]].append((bond, written))
+                # A site may redirect whatever it does not know, and so any wrong guess.
+                if not trace.is_guess or bond == _SAME:
+                    suitors[leads_to[path]].append((bond, written))
         matches = Matches({}, {})
         for key, found in suitors.items():
             (bond, best), *others = sorted(found, key=lambda it: it[0])
@@ -140,7 +146,11 @@ def version_of(item: Item) -> list[str]:
         said[key] = [markup.text_of(tree), *(it for it in hrefs if not it.startswith(inside))]
     served = item.get("_content")
     both = [said if served is None else served, said if html_fields(item) else [said, served]]
-    return [digest(pack(part)).hex()[:16] for part in both]
+    return list(map(served_mark, both))
+
+
+def served_mark(content: object) -> str:
+    return digest(pack(content)).hex()[:16]
 
 
 def has_changed(before: list[str], now: list[str]) -> bool:

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from fetchman2.content.metadata import comparable
 
-_BAR = re.compile(r" (?:[-|/\u2013\u2014·•»]|::|--) |: | (?=\[[^][]+\]$)")
+_BAR = re.compile(r" (?:[-|/\u2013\u2014·•»]|::|--) |: | (?=(?:\[[^][]+\]|\([^()]+\))$)")
 _MOST_AFFIXES = 3
 _COMMON = 0.2  # What this share of the pages is called says nothing about any of them.
 
@@ -17,6 +17,7 @@ class Candidates(NamedTuple):
     path: str
     own: str  # Its <title>.
     headings: list[str]  # The likeliest first.
+    top_headings: Sequence[str] = ()  # Its <h1>s.
 
 
 def choose_titles(pages: Sequence[Candidates]) -> list[str]:
@@ -28,8 +29,10 @@ def choose_titles(pages: Sequence[Candidates]) -> list[str]:
     titles = []
     for page, own in zip(pages, owns, strict=True):
         headings = [heading for heading in page.headings if heading and not is_common(heading)]
-        if own and not is_common_own(own) and not _is_id(own, page.path):
-            headings = [heading for heading in headings if _is_part(heading, own)]
+        if own and not is_common_own(own):
+            # A lesser heading is a section's, such as "Name" in the manual page of a command.
+            better = page.top_headings if _is_id(own, page.path) else ()
+            headings = [it for it in headings if it in better or is_part(it, own)]
         titles.append(next(iter(headings), own))
     return titles
 
@@ -45,7 +48,7 @@ def _is_id(title: str, path: str) -> bool:
     return title.islower() and title in re.split(r"[/?&=]|\.html?$", unquote(path))
 
 
-def _is_part(heading: str, title: str) -> bool:
+def is_part(heading: str, title: str) -> bool:
     parts = [title]
     for bar in list(_BAR.finditer(title))[:10]:
         parts += [title[: bar.start()], title[bar.end() :]]

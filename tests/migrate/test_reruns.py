@@ -1,9 +1,6 @@
 """What a later run does with the output of an earlier one, in a folder and in Plone."""
 
-import json
-import re
-import sqlite3
-from contextlib import closing
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -14,6 +11,7 @@ from support.migrating import PNG, RULES, migrate, page, read_markdown
 from support.plone import add, html_of, leads_to, order_in, paths_in, rewrite
 from support.site import Reply, links, redirect
 
+from fetchman2.errors import FetchmanError
 from fetchman2.migrate.weights import weigh
 
 OUT = "--markdown:output=out"
@@ -25,18 +23,26 @@ def plone_test(test):
     return pytest.mark.slow(pytest.mark.timeout(900)(test))
 
 
+def set_up(site, menu):
+    """Gives the home page this menu, and adds its pages. Returns the arguments for the site."""
+    if menu is not None:
+        site.pages["/"] = page("Home", nav=links(*(f"/{name}.html" for name in menu)))
+        site.pages = {f"/{name}.html": page(name, "Old words.") for name in menu} | site.pages
+    return f"--crawler:url={site.url}", "--crawler:cache=", *RULES
+
+
 @pytest.fixture
 def old(site):
-    """Sets the old site's pages, and migrates it. The home page's menu lists those in `menu`."""
-
     def run(*arguments, menu=None, **options):
-        if menu is not None:
-            site.pages["/"] = page("Home", nav=links(*(f"/{name}.html" for name in menu)))
-            site.pages = {f"/{name}.html": page(name, "Old words.") for name in menu} | site.pages
-        options.setdefault("settings", {"retries": 0})
-        return migrate(
-            f"--crawler:url={site.url}", "--crawler:cache=", *RULES, *arguments, **options
-        )
+        return migrate(*set_up(site, menu), *arguments, settings={"retries": 0}, **options)
+
+    return run
+
+
+@pytest.fixture
+def by_release(site, released):
+    def run(*arguments, menu=None):
+        released.fetchman2("migrate", *set_up(site, menu), *arguments)
 
     return run
 
@@ -85,6 +91,74 @@ def test_a_page_that_nothing_links_to_goes_only_if_the_site_says_so(site, old, a
     old(OUT, menu="a")
     assert (b"Old words." in files().get("b.md", b"")) == stays
     assert "a.md" in files()
+
+
+LOGIN = page("Members", '<form><input type="password"></form>')
+
+
+@pytest.mark.parametrize(
+    ("path", "answer", "why"),
+    [
+        ("/b.html", page("Page not found", "Try the search."), "only says 'Page not found"),
+        ("/b.html", LOGIN, "login form"),
+        ("/b.html", redirect("/login", 301), "login form"),
+        ("/b.html", Reply(b"", headers={"Content-Type": "text/html"}), "empty"),
+        ("/b.pdf", page("Members"), "was a file"),
+    ],
+)
+def test_what_stands_in_for_a_page_does_not_replace_it(site, old, path, answer, why):
+    site.pages |= {"/a.html": page("a", links("b.pdf", "b.html")), "/login": LOGIN}
+    site.pages["/b.pdf"] = Reply(b"%PDF-1", headers={"Content-Type": "application/pdf"})
+    old(OUT, menu="ab")
+    before, site.pages[path] = files(), answer
+    (problem,) = old(OUT).problems
+    assert why in problem
+    assert files() == before
+    assert not old(OUT, "--crawler:believe=/(b|login)").problems
+    assert files() != before
+
+
+def test_a_short_page_may_change_its_title_beside_a_login_box(site, old):
+    box = '<input type="password">'
+    site.pages |= {"/a.html": page("a", "Words.", box), "/b.html": page("b", "word " * 200, box)}
+    old(OUT, menu="abc")
+    site.pages |= {"/a.html": page("a", "Others.", box), "/c.html": page("Sea", "Few words.")}
+    site.pages["/b.html"] = page("Error handling", "<p>One more word here.</p>" * 50, box)
+    assert not old(OUT).problems
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        lambda hit: page("Home" if hit.path == "/" else "Travaux", f"Pas de {hit.path} ce soir."),
+        lambda hit: page("Travaux") if hit.path == "/t" else redirect("/t", 301),
+        lambda hit: page("Travaux") if hit.path == "/t" else redirect("/t", 302),
+        lambda hit: page("Home") if hit.path == "/" else redirect("/", 301),
+        lambda hit: page("Home") if hit.path == "/" else redirect("http://new.invalid/", 301),
+        lambda hit: page("Home") if hit.path == "/" else Reply(status=404),
+    ],
+)
+def test_a_fault_of_the_whole_site_changes_no_page_and_stays_out_of_the_cache(site, old, answer):
+    old(OUT, menu="abcdef")
+    before, pages = files(), site.pages
+    site.pages, site.default = {"/robots.txt": ""}, answer
+    with suppress(FetchmanError):  # Nothing at all was found.
+        assert old(OUT).problems
+    assert files().keys() == before.keys()
+    assert files() | {"index.md": b""} == before | {"index.md": b""}
+    site.pages = pages
+    assert not migrate(f"--crawler:url={site.url}", *RULES, OUT).problems
+    assert all(files()[f"{name}.md"].endswith(b"Old words.\n") for name in "abcdef")
+
+
+def test_a_file_that_goes_or_shrinks_is_copied_to_the_trash(site, old):
+    site.pages["/a.html"] = page("a", "Many words. " * 50)
+    old(OUT, menu="abcdefg")
+    before = files()
+    site.pages = {"/a.html": page("a", "Few.")}
+    assert not old(OUT, "--crawler:believe=.", menu="a").problems
+    assert sorted(files()) == ["a.md", "index.md"]
+    assert sorted(trashed()) == [before[f"{name}.md"].decode() for name in "abcdefg"]
 
 
 def test_what_the_pipeline_leaves_out_stays_until_that_is_asked_for(old):
@@ -162,18 +236,34 @@ def test_an_image_that_redirects_to_another_host_stays_an_image(site, old):
     assert sorted(files()) == ["both.png.md", "index.md"]
 
 
-def test_a_manifest_of_bare_names_keeps_working(site, old):
+@pytest.mark.slow
+def test_a_manifest_of_the_release_keeps_working(site, old, by_release):
     site.pages |= {"/i.png": Reply(PNG, headers={"Content-Type": "image/png"})}
     site.pages["/gone.html"] = page("gone", links("i.png"))
-    old(OUT, menu=["gone", "unlinked", "changed", "Renamed"])
-    (manifest,) = Path("out").glob(".fetchman2-*")
-    manifest.write_text("".join(f"{name}\n" for name in files()))
-    del site.pages["/gone.html"], site.pages["/i.png"]
+    by_release(OUT, menu=["gone", "unlinked", "changed", "Renamed"])
+    del site.pages["/gone.html"]
     site.pages |= {"/changed.html": page("New"), "/Renamed.html": redirect("/b.html", 301)}
     edit("out/changed.md")
     assert not old(OUT, menu=["changed", "b"]).problems
-    assert sorted(files()) == ["b.md", "changed.md", "index.md", "unlinked.md"]
+    assert sorted(files()) == ["b.md", "changed.md", "i.png", "index.md", "unlinked.md"]
     assert any(b"editor" in copy for copy in files(".fetchman2/trash").values())
+
+
+@pytest.mark.slow
+def test_no_answer_for_a_guessed_url_removes_a_file(site, old, by_release):
+    site.pages["/"] = page("Home", links("/My_Logo.PNG", "/p.php?id=7", "/was.html", "/q.html"))
+    site.pages["/My_Logo.PNG"] = Reply(PNG, headers={"Content-Type": "image/png"})
+    site.pages |= {"/p.php?id=7": page("Seven"), "/is/": page("Is"), "/q.php?id=8": page("Eight")}
+    site.pages |= {"/was.html": redirect("/is/", 301), "/q.html": redirect("/q.php?id=8", 301)}
+    outputs = OUT, "--localupload:output=html"
+    by_release(*outputs)
+    before = {*files(), *files("html")}
+    del site.pages["/was.html"], site.pages["/q.html"]
+    for unknown in (Reply(status=404), redirect("/", 301)):
+        site.default = lambda hit, answer=unknown: answer
+        done = old(*outputs, menu=[])
+        assert {*files(), *files("html")} >= before
+        assert any("old URL was not recorded" in note.text for note in done.notes)
 
 
 @pytest.fixture
@@ -251,6 +341,17 @@ def test_without_a_trash_only_what_nobody_changed_is_deleted(plone, folder, site
 
 
 @plone_test
+def test_a_login_wall_changes_nothing_in_plone(plone, site, upload):
+    site.pages["/a.html"] = page("a", links("b.pdf"))
+    site.pages["/b.pdf"] = Reply(b"%PDF-1", headers={"Content-Type": "application/pdf"})
+    upload(menu="a")
+    stored = plone.bytes_stored()
+    site.pages["/a.html"] = site.pages["/b.pdf"] = LOGIN
+    assert len(upload().problems) == 2
+    assert plone.bytes_stored() == stored
+
+
+@plone_test
 def test_an_editors_order_and_folder_name_stay(plone, folder, upload):
     upload(menu=["a", "b", "dir/x"])
     plone.ask("PATCH", folder, {"ordering": {"obj_id": "b", "delta": "top"}})
@@ -276,18 +377,14 @@ def test_a_new_type_keeps_the_edited_object_and_an_unknown_one_is_refused(plone,
 
 
 @plone_test
-def test_a_ledger_without_old_paths_keeps_working(plone, folder, site, upload):
-    no_alias = "--plonealias:condition=python:item['_path'] != 'about2'"
-    upload(no_alias, menu=["about2", "unlinked", "gone2", "dir/gone"])
-    (file,) = Path(".fetchman2").glob("*.ledger")
-    first = re.compile("source|uid|title|sent|hidden|transitions|aliases|order|default_page")
-    with closing(sqlite3.connect(file)) as db, db:
-        for path, entry in db.execute("SELECT * FROM entries").fetchall():
-            entry = {key: it for key, it in json.loads(entry).items() if first.fullmatch(key)}
-            db.execute("UPDATE entries SET entry = ? WHERE path = ?", (json.dumps(entry), path))
+def test_a_ledger_of_the_release_keeps_working(plone, folder, site, upload, by_release):
+    no_alias = "--plonealias:condition=python:item['_path'] not in ('about2', 'guessed')"
+    menu = ["about2", "unlinked", "gone2", "dir/gone", "Guessed"]
+    by_release(f"--ploneupload={plone.target(folder)}", no_alias, menu=menu)
     rewrite(plone, f"{folder}/about2", "An editor's words.")
     del site.pages["/gone2.html"], site.pages["/dir/gone.html"]
     assert not upload(menu=["about2", "about2/team"]).problems
     assert html_of(plone.get(f"{folder}/about2/index")) == "An editor's words."
     assert paths_in(plone, f"{folder}/trash") == ["dir", "dir/gone", "gone2"]
     assert plone.get(f"{folder}/unlinked")["review_state"] == "published"
+    assert plone.get(f"{folder}/guessed")["review_state"] == "published"

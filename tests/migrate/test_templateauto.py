@@ -49,6 +49,7 @@ def test_templateauto_prints_rules_that_work_as_a_template(demo_url):
     [
         ("Story {n} - Sea News", "<h2>Overview</h2>{prose}"),
         ("Sea News: Story {n}", "<h2>Overview</h2><h2>Story {n}</h2>{prose}"),
+        ("Story {n} (Sea News: a paper)", "<h2>Overview</h2>{prose}"),
         ("Sea News", "<h2>Story {n}</h2><h3>Overview</h3>{prose}"),
         ("", "<h2>Overview</h2><h2>Story {n}</h2>{prose}"),
         ("s{n} [Sea News]", "<h3>Overview</h3><h1>Story {n}</h1>{prose}"),
@@ -68,6 +69,17 @@ def test_a_heading_that_is_not_the_pages_name_does_not_replace_it():
     pages = [Candidates(f"{n}", f"Book {n}: a life | Shop", [f"Part {n}"]) for n in range(4)]
     pages.append(Candidates("x", "Tea - Drinks | Shop", ["Basket", "Tea"]))
     assert choose_titles(pages) == [*(f"Book {n}: a life" for n in range(4)), "Tea"]
+
+
+def test_a_commands_page_is_not_named_after_its_first_section():
+    pages = [Candidates(f"{n}", f"Book {n}", []) for n in range(4)]
+    assert choose_titles([*pages, Candidates("grep.html", "grep", ["Name"])])[-1] == "grep"
+
+
+def test_a_rule_that_reads_the_frame_for_the_text_is_a_problem():
+    rules = "--template1:title=text //title", "--template1:text=html //footer"
+    done = migrate(site_of(stories(4, body="{prose}{prose}<footer>By us</footer>")), *rules)
+    assert ["other pages have too" in problem for problem in done.problems] == [True] * 3
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 5])

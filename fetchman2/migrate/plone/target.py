@@ -129,16 +129,18 @@ class Target:
         return {it.uid: self._trace(path, it, old_site) for path, it in self.own().items()}
 
     def _trace(self, path: str, entry: Entry, old_site: OldSite) -> Trace:
-        facts = entry.title, self.objects[path].type == "Link"
+        kind = self.objects[path].type
+        known = Trace(
+            [], entry.title, kind == "Link",
+            former=entry.former, is_file=kind in ("File", "Image"), version=entry.version,
+        )  # fmt: skip
         if entry.wish is not None or entry.is_folder:
-            return Trace(
-                [] if entry.origin is None else [entry.origin], *facts, former=entry.former
-            )
+            return known if entry.origin is None else known._replace(paths=[entry.origin])
         if not entry.aliases:
-            return Trace(old_site.guess(path), *facts, is_guess=True)
+            return known._replace(paths=old_site.guess(path), is_guess=True)
         prefix = self.prefix if old_site.root == FOLDER else ""
         paths = [old_site.path_at(alias.removeprefix(prefix)) for alias in entry.aliases]
-        return Trace(with_slashes(paths), *facts)
+        return known._replace(paths=with_slashes(paths))
 
     def url(self, path: str) -> str:
         return f"{self.client.url}/{quote(path)}".rstrip("/")

@@ -23,12 +23,17 @@ class Audit(Step):
     def run(self, items: Iterator[Item]) -> Iterator[Item]:
         # For each title, one page for each different text: a copy of a page rightly shares it.
         titled: defaultdict[str, dict[int, str]] = defaultdict(dict)
+        texts: set[int] = set()
         for item in items:
             if is_page(item) and "_matched" in item and self.applies(item):
                 text = hash(tuple(item[key] for key in html_fields(item)))
                 titled[title_of(item)].setdefault(text, item["_path"])
                 if _is_emptied(item):
                     self.problem(item["_path"], f"{item['_matched']} has left none of its text.")
+                elif text in texts and _is_mostly_lost(item):
+                    cause = "has left only a text that other pages have too"
+                    self.problem(item["_path"], f"{item['_matched']} {cause}.")
+                texts.add(text)
             yield item
         total = sum(map(len, titled.values()))
         for title, pages in titled.items():
@@ -47,9 +52,18 @@ def _is_emptied(item: Item) -> bool:
         tree = _without(item[key], _HEADINGS)
         if tree.xpath(f"normalize-space() or {_MEDIA}"):
             return False
+    return _main_words(item) >= _LEAST_WORDS
+
+
+def _is_mostly_lost(item: Item) -> bool:
+    kept = sum(len(markup.text_of(markup.parse(item[key])).split()) for key in html_fields(item))
+    return _main_words(item) >= _LEAST_WORDS + 2 * kept
+
+
+def _main_words(item: Item) -> int:
     # Links and headings are all that some pages are.
     main = _without(extract(item.get("_content", "")).html, f"{_HEADINGS} | .//a")
-    return len(markup.text_of(main).split()) >= _LEAST_WORDS
+    return len(markup.text_of(main).split())
 
 
 def _without(html: str, unwanted: str) -> markup.Element:

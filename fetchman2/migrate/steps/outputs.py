@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -62,15 +63,18 @@ class LocalOutput(Step):
         return True
 
     def trace(self, record: Record) -> Trace:
+        is_file = not record.name.endswith(self.extension)
         if record.origin is not None:
-            return Trace([record.origin], record.title, record.is_link, former=record.former)
+            return Trace(
+                [record.origin], record.title, record.is_link,
+                former=record.former, is_file=is_file, version=record.version,
+            )  # fmt: skip
         if record.written:  # A step of the user's made the item.
             return Trace([])
         old_site, name = self.migration.old_site, record.name
         paths = old_site.guess(name.removesuffix(self.extension))
-        return Trace(
-            [*paths, *old_site.guess(name)] if name.endswith(".html") else paths, is_guess=True
-        )
+        paths += old_site.guess(name) if name.endswith(".html") else []
+        return Trace(paths, is_guess=True, is_file=is_file)
 
     def run(self, items: Iterator[Item]) -> Iterator[Item]:
         spool, folder = Spool(items), self.folder
@@ -213,10 +217,15 @@ class Markdown(LocalOutput):
         return super().prepare()
 
     def trace(self, record: Record) -> Trace:
-        if not record.written and (aliases := self._earlier(record.name, "aliases")):
-            paths = [self.migration.old_site.path_at(str(alias)) for alias in aliases]
-            return Trace(paths, self._earlier(record.name, "title") or "")
-        return super().trace(record)
+        if record.written:
+            return super().trace(record)
+        name, title = record.name, str(self._earlier(record.name, "title") or "")
+        if not (aliases := self._earlier(name, "aliases")):
+            return super().trace(record)._replace(title=title)
+        # The aliases lack an old URL that has a query, or that is the new address as well.
+        paths = [self.migration.old_site.path_at(str(it)) for it in (*aliases, self.address(name))]
+        is_named = any(_letters(path) == _letters(name) for path in paths[:-1])
+        return Trace(paths, title, is_guess=not is_named)
 
     def _earlier(self, file: str, key: str) -> Any:
         """A value in the front matter of a file that an earlier run wrote, or None."""
@@ -276,6 +285,12 @@ class Markdown(LocalOutput):
         body = "\n\n".join(to_markdown(tree, anchors=anchors).strip() for tree in parts)
         front = "".join(f"{_yaml_key(name)}: {_yaml(value)}\n" for name, value in facts.items())
         return f"---\n{front}---\n\n{body.strip()}\n"
+
+
+def _letters(path: str) -> str:
+    """What tidying leaves of a path, more or less."""
+    bare = re.sub(r"(?i)(-\d)?(/?index)?(\.\w+|/)?$", "", unquote(path))
+    return re.sub(r"[^a-z0-9]", "", unicodedata.normalize("NFKD", bare).lower())
 
 
 def _with_links_after_code(tree: markup.Element) -> markup.Element:

@@ -65,7 +65,8 @@ class TemplateAuto(Step):
         candidates = [title or "", Content(root).title or "", *headings]
         if tree.find(".//h1") is not None:
             candidates.insert(0, heading_text(tree.find(".//h1")))
-        self._pages.append(Candidates(item["_path"], item.get("_title", ""), candidates))
+        tops = [heading_text(it) for it in root.iter("h1")]
+        self._pages.append(Candidates(item["_path"], item.get("_title", ""), candidates, tops))
         kept = set(Blocks(tree).texts)
         lost = [text for text in own if text not in kept and text not in candidates]
         longest = sorted(lost, key=len, reverse=True)[:_EXCERPTS]
