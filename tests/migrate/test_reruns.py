@@ -139,6 +139,7 @@ def test_a_short_page_may_change_its_title_beside_a_login_box(site, old):
     ],
 )
 def test_a_fault_of_the_whole_site_changes_no_page_and_stays_out_of_the_cache(site, old, answer):
+    site.pages["/robots.txt"] = ""
     old(OUT, menu="abcdef")
     before, pages = files(), site.pages
     site.pages, site.default = {"/robots.txt": ""}, answer
