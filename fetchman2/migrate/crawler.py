@@ -11,6 +11,7 @@ from fetchman2.migrate.crawled import Crawled
 from fetchman2.migrate.doubts import Doubts
 from fetchman2.migrate.items import Item, old_paths
 from fetchman2.migrate.links import FOLDER
+from fetchman2.migrate.oldsite import served_mark
 from fetchman2.migrate.scope import Scope
 from fetchman2.migrate.site import AskingAgain, processor_class
 from fetchman2.migrate.step import Step
@@ -143,6 +144,8 @@ class Crawler(Step):
                 old_site.gone.update(it for it in old_paths(item) if it not in old_site.detours)
             if "_skipped" not in item:
                 found, unlinked = found + ("_content" in item), unlinked + is_unlinked
+                if "_title" in item:  # Later steps rewrite the links in a page's `_content`.
+                    item["_served"] = served_mark(item["_content"])
                 self.debug(item, item.get("_mimetype", "redirects to another site"))
                 if self.applies(item := item | {"_site_url": scope.site_url}):
                     yield item
@@ -187,8 +190,9 @@ class Crawler(Step):
             item["_aliases"] = [path for path in item["_aliases"] if path not in doubted]
             old_site.skipped |= {path: old_site.doubted[path] for path in doubted}
         else:
-            item["_skipped"], doubted = old_site.doubted[doubted[0]], paths
-            old_site.doubted |= dict.fromkeys(paths, item["_skipped"])
+            reason, doubted = old_site.doubted[doubted[0]], paths
+            old_site.doubted |= dict.fromkeys(paths, reason)
+            item["_skipped"] = reason
             for key in ("_final", "remoteUrl"):
                 item.pop(key, None)
         for writer in self._cache_writers():

@@ -43,7 +43,8 @@ class Doubts:
                 continue
             path = item["_path"]
             if not item["_content"].strip():
-                found[path] = "it is empty now"
+                if any(it.version for it in traces):  # Otherwise it may always have been.
+                    found[path] = "it is empty now"
             elif item["_mimetype"] not in HTML_TYPES:
                 continue
             elif all(it.is_file for it in traces) and not path.endswith((".html", ".htm")):

@@ -146,7 +146,7 @@ def version_of(item: Item) -> list[str]:
         said[key] = [markup.text_of(tree), *(it for it in hrefs if not it.startswith(inside))]
     served = item.get("_content")
     both = [said if served is None else served, said if html_fields(item) else [said, served]]
-    return list(map(served_mark, both))
+    return [item.get("_served") or served_mark(both[0]), served_mark(both[1])]
 
 
 def served_mark(content: object) -> str:

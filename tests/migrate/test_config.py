@@ -230,6 +230,7 @@ def test_a_step_from_another_package_comes_through_the_entry_point():
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(900)
 def test_a_buildout_part_becomes_a_script():
     programs = python_environment("buildout", ["zc.buildout==5.*"])
     write_files({"index.html": page("Home", '<a href="a.html">a</a>'), "a.html": page("A")})
@@ -245,7 +246,7 @@ def test_a_buildout_part_becomes_a_script():
     # This Python has fetchman2, and borrows buildout, so that nothing need be downloaded.
     (packages,) = programs.parent.glob("lib/*/site-packages")
     borrow = f"import site; site.addsitedir({str(packages)!r}); import zc.buildout.buildout as b"
-    subprocess.run([sys.executable, "-c", f"{borrow}; b.main()"], check=True, timeout=120)
+    subprocess.run([sys.executable, "-c", f"{borrow}; b.main()"], check=True)
     subprocess.run(["bin/move"], check=True)
     assert [file.name for file in Path("baked").glob("*.html")] == ["index.html"]
     given = ["--localupload:output=own", "--crawler:ignore=x", "--shout:word=Hey"]

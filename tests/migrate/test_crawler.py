@@ -214,15 +214,19 @@ def test_rendering_gives_what_scripts_wrote(demo_url):
 @pytest.mark.slow
 @pytest.mark.parametrize(("how", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
 def test_a_stopped_crawl_resumes(site, launch, how, status):
-    site.tree(120, delay=0.05)
+    stopped = threading.Event()
+    site.tree(60)
+    for n in range(21, 60):  # The crawl cannot end before the signal, however late that comes.
+        site.pages[f"/{n}"] = lambda _, reply=site.pages[f"/{n}"]: stopped.wait() and reply
     site.pages["/"] = links("0")
     arguments = ["migrate", f"--crawler:url={site.url}", "--cache:output=", "--markdown:output=o"]
     process = launch(*arguments, "-s", "host_concurrency=2")
-    wait_until(lambda: len(site.paths) > 40)
+    wait_until(lambda: len(site.paths) > 22)
     process.send_signal(how)
+    stopped.set()
     assert process.wait() == status
     fetchman2(*arguments)
-    assert len(list(Path("o").glob("*.md"))) == 121
+    assert len(list(Path("o").glob("*.md"))) == 61
     assert len(site.hits_of("/0")) == 1
 
 

@@ -21,6 +21,7 @@ from support.site import Reply, links, redirect
 SEEDS = int(os.environ.get("MIGRATION_SEEDS", "1"))
 NAMES = ["a", "A", "b", "c", "index"]  # Two of them clash once they are tidied.
 OUTAGES = [Reply(status=500), Reply(status=403), "/sorry", "http://elsewhere.invalid/sorry"]
+OUTAGES += [Reply(page("Not found")), Reply(page("Members", '<input type="password">'))]
 # The command, which kills itself just before it changes the folder for the Nth time.
 DYING = """
 import os, sys
@@ -82,8 +83,12 @@ class PloneFolder:
         self.plone, self.folder = plone, folder
         target = plone.target(folder).replace(str(plone.port), str(proxy.port))
         self.arguments = f"--ploneupload={target}", f"--ploneprune:trash={trash}"
+        self._read_at = None
 
     def _objects(self):
+        if self._read_at == (stored := self.plone.bytes_stored()):  # Nothing has been written.
+            return self.seen
+        self._read_at = stored
         found = self.plone.get(f"{self.folder}/@search?fullobjects=1&b_size=999")["items"]
         return {it["@id"].removeprefix(self.plone.origin): it for it in found}
 
@@ -313,6 +318,7 @@ class History:
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_no_history_loses_anything_in_a_folder(site, seed):
     History(seed, site, [Folder()]).play(rounds=12)

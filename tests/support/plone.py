@@ -1,11 +1,15 @@
 """A real Plone 6 on loopback, with empty Classic and Volto sites."""
 
 import base64
+import fcntl
 import http.client
 import json
+import os
+import shutil
 import subprocess
 import urllib.error
 import urllib.request
+import zlib
 
 from support.services import Server, python_environment
 from support.site import Reply
@@ -35,6 +39,8 @@ class _StayPut(urllib.request.HTTPRedirectHandler):
 class Plone(Server):
     """The sites are at /classic and /volto. Its own client shares no code with the product's."""
 
+    seconds_to_start = 600
+
     def __init__(self, folder):
         super().__init__(folder)
         self.origin = f"http://127.0.0.1:{self.port}"
@@ -51,8 +57,16 @@ class Plone(Server):
         )
         assert "host = 127.0.0.1" in ini.read_text()
         ini.write_text(ini.read_text().replace("port = 8080", f"port = {self.port}"))
-        (self.folder / "sites.py").write_text(MAKE_SITES)
-        run("zconsole", "run", conf, self.folder / "sites.py")
+        # Making the sites costs more than starting Plone, so it is done once for each install.
+        made = programs.parent / f"sites-{zlib.crc32((MAKE_SITES + PASSWORD).encode()):x}"
+        with open(f"{made}.lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not made.exists():
+                (self.folder / "sites.py").write_text(MAKE_SITES)
+                run("zconsole", "run", conf, self.folder / "sites.py")
+                shutil.copytree(etc.parent / "var", f"{made}.partial", dirs_exist_ok=True)
+                os.rename(f"{made}.partial", made)
+        shutil.copytree(made, etc.parent / "var", dirs_exist_ok=True)
         self.command = [programs / "runwsgi", ini]
 
     def target(self, path):

@@ -67,6 +67,8 @@ def is_listening(port):
 class Server:
     """A server process. Subclasses set `self.command` after calling this constructor."""
 
+    seconds_to_start = 90
+
     def __init__(self, folder):
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -79,7 +81,11 @@ class Server:
             self.process = subprocess.Popen(
                 list(map(str, self.command)), stdout=output, stderr=output, cwd=self.folder
             )
-        wait_until(lambda: self.process.poll() is not None or self.is_ready(), self.command[0])
+        wait_until(
+            lambda: self.process.poll() is not None or self.is_ready(),
+            self.command[0],
+            self.seconds_to_start,
+        )
         if self.process.poll() is not None:
             raise RuntimeError(f"{self.command[0]} did not start:\n{log.read_text()[-2000:]}")
         return self

@@ -52,18 +52,20 @@ def _is_emptied(item: Item) -> bool:
         tree = _without(item[key], _HEADINGS)
         if tree.xpath(f"normalize-space() or {_MEDIA}"):
             return False
-    return _main_words(item) >= _LEAST_WORDS
+    return _has_main_words(item, _LEAST_WORDS)
 
 
 def _is_mostly_lost(item: Item) -> bool:
     kept = sum(len(markup.text_of(markup.parse(item[key])).split()) for key in html_fields(item))
-    return _main_words(item) >= _LEAST_WORDS + 2 * kept
+    return _has_main_words(item, _LEAST_WORDS + 2 * kept)
 
 
-def _main_words(item: Item) -> int:
+def _has_main_words(item: Item, least: int) -> bool:
+    if len(item.get("_content", "").split()) < least:  # It spares small pages the extraction.
+        return False
     # Links and headings are all that some pages are.
     main = _without(extract(item.get("_content", "")).html, f"{_HEADINGS} | .//a")
-    return len(markup.text_of(main).split())
+    return len(markup.text_of(main).split()) >= least
 
 
 def _without(html: str, unwanted: str) -> markup.Element:
