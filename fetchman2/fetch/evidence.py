@@ -16,6 +16,8 @@ from fetchman2.web.request import Request
 
 WITNESSES = "witnesses"  # The state space of `Evidence`, for other workers and resumed runs.
 SHORT_RUN, LONG_RUN = 4, 30  # Of failures, before a witness is asked: at first, and again.
+ENOUGH_TO_COMPARE = 5  # Good answers, before a lone redirect is thought odd.
+CLOCK_MARGIN = 0.1  # By which two workers may differ on the scheduler's time.
 SHARE_EVERY = 0.1
 MAX_REMEMBERED = 1000
 # Each answer earns this share of a request, to spend on looks that are not strictly needed.
@@ -48,7 +50,9 @@ class Evidence:
             self._witnesses.append(witness)
             self.count += 1
             # Most hosts of a broad crawl give only a page or two.
-            if self.count > 2 and sent_at > self._shared_at + SHARE_EVERY:
+            if self.count > 2 and (
+                self.count <= ENOUGH_TO_COMPARE or sent_at > self._shared_at + SHARE_EVERY
+            ):
                 self._share(client)
 
     def _share(self, client: SchedulerClient) -> None:
@@ -57,15 +61,17 @@ class Evidence:
             pages = [
                 page if isinstance(page, bytes) else page.to_bytes() for page in self._witnesses
             ]
-            stored = pack([self.good_at + client.now() - time.monotonic(), self.count, pages])
+            stored = pack(
+                [self.good_at + client.now() - time.monotonic(), self.count, pages, client.worker]
+            )
             client.batch.changes.append(Change("put", WITNESSES, self._key, stored))
 
     def adopt_shared(self, client: SchedulerClient) -> None:
         if stored := client.scheduler.get(WITNESSES, self._key):
-            fleets_time, count, pages = unpack(stored)
+            fleets_time, count, pages, worker = unpack(stored)
             self.count = max(self.count, count)
-            # The margin keeps this worker's own word from coming back as news.
-            if (good_at := fleets_time - client.now() + time.monotonic() - 0.01) > self.good_at:
+            good_at = fleets_time - client.now() + time.monotonic() - CLOCK_MARGIN
+            if worker != client.worker and good_at > self.good_at:
                 self.good_at = good_at
                 self._witnesses.extend(pages)
 
@@ -83,9 +89,9 @@ class Host:
         self.active_at = 0.0  # When the last one ended.
         self.delay = 0.0  # Between its turns.
         self.credit = 1.0  # For second looks at pages that failed.
-        self.second_look = Semaphore()  # One at a time, since what one finds may pay for the next.
-        self.has_failed = False  # In a way that is not retried.
         self.spare = 1.0  # For a witness to a failure that is most likely the page's own.
+        self.lasting: set[str] = set()  # The causes that a second look has confirmed.
+        self.looking = Semaphore()
         self.inquiry: Event | None = None  # While a witness is being asked.
         self.spell_until = 0.0  # A failure that was sent before this was the host's doing.
         self.redirected = 0.0, ""  # When a request was last sent that led somewhere new, and where.
@@ -104,6 +110,10 @@ class Host:
     def note_failure(self, url: str) -> None:
         make_room(self.failed_at, MAX_REMEMBERED)
         self.failed_at.setdefault(url, time.monotonic())
+
+    def note_lasting(self, cause: str) -> None:
+        make_room(self.lasting, MAX_REMEMBERED)
+        self.lasting.add(cause)
 
     def note_redirect(self, url: str, address: str, sent_at: float) -> None:
         make_room(self._targets, MAX_REMEMBERED)

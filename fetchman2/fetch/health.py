@@ -15,7 +15,7 @@ from gevent.event import Event
 from fetchman2.caches import make_room
 from fetchman2.errors import DownloadError, FetchmanError, HttpError, Later, Refused, Retry
 from fetchman2.fetch.capacity import BRIEF, Capacity
-from fetchman2.fetch.evidence import EARNED, LONG_RUN, MAX_CREDIT, Host, Page
+from fetchman2.fetch.evidence import EARNED, ENOUGH_TO_COMPARE, LONG_RUN, MAX_CREDIT, Host, Page
 from fetchman2.fetch.pacing import Pacer
 from fetchman2.fetch.permit import HeldPermit
 from fetchman2.fetch.probing import address_of, may_ask_again, own_answers, probe
@@ -42,7 +42,7 @@ from fetchman2.web.response import Response
 from fetchman2.web.trail import Trail
 
 MAX_HOSTS = 10_000
-ENOUGH_TO_COMPARE = 5  # Good answers, before a lone redirect or refusal is thought odd.
+MAX_DEBT = 3  # Of credit, for a look at a kind of failure that is new.
 MAX_ROUNDS = 3  # A probe that comes to one address more often than this is in a loop.
 
 
@@ -229,13 +229,11 @@ class HostHealth:
 
         if is_alike():
             evidence.run.add(suspect.request.url)
-            if not (suspect.is_retried or host.has_failed):  # A clean record earns one look.
-                host.has_failed = True
-                host.credit += evidence.count >= ENOUGH_TO_COMPARE
+        in_run = len(evidence.run) > 1
         is_urgent = is_urgent or len(evidence.run) >= evidence.run_limit
         if not (is_final or is_urgent or host.inquiry or permit.sent_at <= host.spell_until):
             return False
-        if is_urgent and not host.inquiry and permit.sent_at > host.spell_until:
+        if has_asked := is_urgent and not host.inquiry and permit.sent_at > host.spell_until:
             self._inquire(host, suspect)
         while host.inquiry or not (permit.sent_at <= host.spell_until or is_cleared()):
             if self._await_word(host, failed_at, is_brief=suspect.is_common):
@@ -244,20 +242,37 @@ class HostHealth:
             if host.inquiry or permit.sent_at <= host.spell_until or is_cleared():
                 continue
             if suspect.is_common and not (symptom.address and is_alike()):
-                if host.spare < 1 or evidence.count < ENOUGH_TO_COMPARE:
+                if not self._can_spare(host):
                     return False
                 self._inquire(host, suspect)
                 host.spare -= permit.sent_at > host.spell_until
             else:
                 self._inquire(host, suspect)
-        if permit.sent_at <= host.spell_until:
-            return True
-        if suspect.is_retried or not is_alike():
+            has_asked = True
+        if has_asked or permit.sent_at <= host.spell_until:
+            return permit.sent_at <= host.spell_until
+        return self._was_brief_spell(host, suspect, in_run)
+
+    def _was_brief_spell(self, host: Host, suspect: Suspect, in_run: bool) -> bool:
+        """The host is well now. Ask for the page again, as far as that can be afforded."""
+        symptom = suspect.symptom
+        if suspect.is_retried:
             return False
-        with self._capacity.aside(), host.second_look:
-            return permit.sent_at <= host.spell_until or (
-                host.credit >= 2 and self._works_now(host, suspect)
-            )
+        with self._capacity.aside(), host.looking:
+            if suspect.permit.sent_at <= host.spell_until:  # The look before this one has told.
+                return True
+            if symptom.address and not host.is_common_target(symptom.address):
+                if not self._can_spare(host):
+                    return False
+                host.spare -= not (works := self._works_now(host, suspect))
+                return works
+            least = -MAX_DEBT if symptom.cause not in host.lasting else 1 if in_run else 2
+            return host.credit >= least and self._works_now(host, suspect)
+
+    def _can_spare(self, host: Host) -> bool:
+        if host.answers.count < ENOUGH_TO_COMPARE:
+            host.answers.adopt_shared(self._client)
+        return host.spare >= 1 and host.answers.count >= ENOUGH_TO_COMPARE
 
     def _await_word(self, host: Host, since: float, *, is_brief: bool) -> bool:
         """Wait a little for other pages' answers. False if none is to be expected."""
@@ -321,12 +336,14 @@ class HostHealth:
         """A second look, for a spell that was over before a witness could be asked."""
         if suspect.is_retried or not may_ask_again(suspect.request):
             return False
-        host.credit -= 1
         with self._turn_at(host) as permit:
-            if permit.record.symptom or self._is_well(suspect.request, suspect.symptom, permit):
-                host.spell_until = max(host.spell_until, suspect.permit.sent_at)
-                host.credit = MAX_CREDIT  # The same spell may have met other pages.
+            if permit.record.symptom or self._is_well(
+                suspect.request, suspect.symptom, permit, must_succeed=True
+            ):
+                host.spell_until = time.monotonic()
                 return True
+        host.credit -= 1
+        host.note_lasting(suspect.symptom.cause)
         return False
 
     def _witnesses(
@@ -350,7 +367,13 @@ class HostHealth:
         return HeldPermit(self._client, self._client.acquire(host.slot))
 
     def _is_well(
-        self, page: Request, symptom: Symptom, permit: HeldPermit, *, follows: bool = False
+        self,
+        page: Request,
+        symptom: Symptom,
+        permit: HeldPermit,
+        *,
+        follows: bool = False,
+        must_succeed: bool = False,
     ) -> bool:
         """Whether it is free of the symptom. `follows`: in case a redirect leads back to it."""
         self._client.batch.counts[STATS, "probes"] += 1
@@ -366,6 +389,9 @@ class HostHealth:
                     break
                 permit.renew()
                 request, response = hop, self._answer(hop, permit)
+            is_back = visited[-1:] == [address_of(page.url)]
+            if symptom.address in visited and not is_back:
+                raise Retry(symptom.cause)
             if not response.ok:
                 raise HttpError(response)
             if symptom.callback and not visited:
@@ -377,7 +403,8 @@ class HostHealth:
         if symptom.address in visited and visited[-1] != address_of(page.url):
             return False  # Whatever became of it there: that address may be forbidden, or dead.
         is_down = isinstance(error, Refused) and error.reason == "host_down"
-        return not is_down and symptom_of(error) is None
+        # A link that works only once may fail in another way the second time.
+        return error is None if must_succeed else not is_down and symptom_of(error) is None
 
     def _answer(self, request: Request, permit: HeldPermit) -> Response:
         while True:

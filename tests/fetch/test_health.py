@@ -279,3 +279,22 @@ def test_callbacks_that_wait_for_a_slow_host_block_no_other(make_site):
     assert len(other.paths) == 30
     assert len(site.paths) <= 12  # The rest stay in the queue, not in memory.
     assert "127.0.0.2 has a Crawl-delay of 3,600 s" in result.summary()
+
+
+@pytest.mark.parametrize("touched", [1, 2, 3])
+@pytest.mark.parametrize("trouble", ["403", "moved", "status page"])
+def test_a_spell_that_is_over_after_a_page_or_three_loses_none(site, trouble, touched):
+    shop = Shop(site, 40)
+    well = site.default
+    site.default = lambda hit: (
+        TROUBLES[trouble] if 0 < len(site.paths) - 12 <= touched else well(hit)
+    )
+    result = crawl(Unguarded(start_requests=site.url), host_concurrency=1)
+    assert (numbers(result.collected), result["failed"]) == (shop.good, 0)
+
+
+def test_a_link_that_redirects_only_once_is_followed(site):
+    shop = Shop(site, 20)
+    site.pages["/p/12"] = [redirect("/signed"), Reply("used", 410)]
+    site.pages["/signed"] = "<h1>12</h1>"
+    assert numbers(crawl(Products(start_requests=site.url), concurrency=1).collected) == shop.good

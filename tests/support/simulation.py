@@ -96,7 +96,8 @@ class Simulation:
         assert numbers == self.shop.good, f"{lacking=}\n{self.story}\n{log}"
         if self.has_files:
             saved = sorted(path.read_text() for path in Path("files").iterdir())
-            assert saved == sorted(f"<h1>{n}</h1>" for n in numbers), f"{self.story}\n{log}"
+            wanted = sorted(f"<h1>{n}</h1>" for n in numbers)
+            assert saved == wanted, f"{set(saved) ^ set(wanted)}\n{self.story}\n{log}"
         return bool(needs_retry)
 
     _ended_badly = False
