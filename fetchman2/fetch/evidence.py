@@ -56,6 +56,8 @@ class Evidence:
                 self._share(client)
 
     def _share(self, client: SchedulerClient) -> None:
+        if not self._shared_at:  # What an earlier worker has counted must not be written over.
+            self.adopt_shared(client)
         self._shared_at = self.good_at
         with suppress(UsageError):  # What `self.fetch` is given need not be fit for the queue.
             pages = [
