@@ -19,6 +19,8 @@ MAX_FIELDS = 200  # Of one kind. Beyond that, the names are data rather than fie
 MAX_SAMPLES = 3
 NOTABLE_FALL = 0.2
 
+Shape = tuple[str, tuple[Any, ...], tuple[bool, ...]]  # A kind, its fields, and which are filled.
+
 
 class Monitor:
     stats: Counters
@@ -53,30 +55,33 @@ class Monitor:
         if task.request.errback and task.outcome is not Outcome.DONE:
             return  # An errback's items describe a failure, not a page.
         # Dropped items count, or a pipeline that requires a field would hide its loss.
+        callback = str(task.request.callback or "process")
+        shapes: dict[Shape, int] = {}
         for item in task.items + task.dropped:
-            self._count(item.result if type(item) is pipeItem else item, task)
+            if type(item) is pipeItem:
+                item = item.result
+            kind, fields = (callback, item) if type(item) is dict else _kind_and_fields(item)
+            # A page's items are mostly alike in which fields they have, and which they fill.
+            shape = kind, tuple(fields), tuple(map(is_filled, fields.values()))
+            shapes[shape] = shapes.get(shape, 0) + 1
+        for shape, times in shapes.items():
+            self._count(shape, times, task)
 
-    def _count(self, item: Any, task: Attempt) -> None:
-        if type(item) is dict:
-            kind = str(task.request.callback or "process")
-        else:
-            kind, item = _kind_and_fields(item)
+    def _count(self, shape: Shape, times: int, task: Attempt) -> None:
+        kind, fields, are_filled = shape
         counts, total, url = task.counts, FIELDS + kind, task.request.url
-        keys = self._keys.get(kind)
-        if keys is None:
+        if (keys := self._keys.get(kind)) is None:
             keys = self._keys[kind] = {}
-        counts[STATS, total] += 1
+        counts[STATS, total] += times
         self._sample(total, url)
-        filled = 0
-        for field, value in item.items():
-            key = keys.get(field) or self._learn(kind, field)
-            if key and is_filled(value):
-                counts[key] += 1
-                filled += 1
-        if filled < len(keys):
-            for field, (_, name) in keys.items():
-                if self._sampled.get(name, 0) < MAX_SAMPLES and not is_filled(item.get(field)):
-                    self._sample(name, url)
+        filled = set()
+        for field, has_value in zip(fields, are_filled, strict=False):
+            if (key := keys.get(field) or self._learn(kind, field)) and has_value:
+                counts[key] += times
+                filled.add(field)
+        if len(filled) < len(keys):
+            for field in keys.keys() - filled:
+                self._sample(keys[field][1], url)
         self._first_pages.setdefault(kind, url)
 
     def _learn(self, kind: str, field: Any) -> tuple[str, str] | None:

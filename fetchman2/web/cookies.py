@@ -85,7 +85,7 @@ class CookieJar:
         space, key = _space(session, cookie.domain), _key(cookie)
         cookies = self._keep(space, self._cookies(space))
         # The user did not say of which kind a given cookie is, so it stands for both.
-        twin = cookies.get(_key(cookie._replace(host_only=not cookie.host_only)))
+        twin = cookies.get(_key(cookie, of_twin=True))
         if twin and (twin.origin or cookie.origin):
             self._drop(space, cookies, twin)
         known = cookies.get(key)
@@ -130,8 +130,8 @@ class CookieJar:
         return cookies
 
 
-def _key(cookie: Cookie) -> str:
-    return f"{'' if cookie.host_only else '='}{cookie.name};{cookie.path}"
+def _key(cookie: Cookie, *, of_twin: bool = False) -> str:
+    return f"{'' if cookie.host_only != of_twin else '='}{cookie.name};{cookie.path}"
 
 
 def _has_expired(cookie: Cookie) -> bool:
@@ -145,7 +145,9 @@ def _worth(cookie: Cookie) -> tuple[bool, bool, float]:
 
 def _is_news(cookie: Cookie, known: Cookie | None) -> bool:
     """Many sites renew a lifetime with every page. That is worth sharing only now and then."""
-    if known is None or known._replace(expires=cookie.expires, created=cookie.created) != cookie:
+    if known is None or known.value != cookie.value:
+        return True
+    if known._replace(expires=cookie.expires, created=cookie.created) != cookie:
         return True
     return abs(cookie.expires - known.expires) > max(known.expires - time.time(), 0) / 100
 

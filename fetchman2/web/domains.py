@@ -1,6 +1,5 @@
 """Which domains belong together, by the Public Suffix List."""
 
-from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -29,12 +28,14 @@ def site_of_host(host: str) -> str:
     return host if _is_address(host) else suffix_list().privatesuffix(host) or host
 
 
-def domains_of(host: str) -> Iterator[str]:
+@lru_cache(maxsize=4096)
+def domains_of(host: str) -> tuple[str, ...]:
     """The host and the domains above it. An address has none above it."""
-    yield host
+    domains = [host]
     if not _is_address(host):
         while host := host.partition(".")[2]:
-            yield host
+            domains.append(host)
+    return tuple(domains)
 
 
 def _is_address(host: str) -> bool:

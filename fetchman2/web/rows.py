@@ -160,13 +160,16 @@ class Row(Node):
 
     def _select(self, query: str, syntax: str) -> SelectorList[Any]:
         if not self._tree.is_lent:
-            columns = self._table.columns
-            if (key := (query, syntax)) not in columns:
-                columns[key] = self._table.column(query, syntax, self._namespaces)
-            if (column := columns[key]) is not None:
+            try:
+                column = self._table.columns[query, syntax]
+            except KeyError:
+                column = self._table.column(query, syntax, self._namespaces)
+                self._table.columns[query, syntax] = column
+            if column is not None:
                 found = column[self._index]
-                is_rows = found and type(found[0]) is Row
-                return SelectorList(found) if is_rows else self._nodes(found)
+                if found and type(found[0]) is not Row:
+                    return self._nodes(found)
+                return SelectorList(found)
             if (values := self._values_inside(query, syntax)) is not None:
                 return self._nodes(values)
         return super()._select(query, syntax)

@@ -4,6 +4,7 @@ import re
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import NamedTuple
 
 from fetchman2.web import urls
@@ -43,9 +44,8 @@ class Cookie(NamedTuple):
 def parse_set_cookie(header: str, url: str) -> Cookie | None:
     """None for a cookie that a browser would refuse from this URL."""
     pair, *parts = header.split(";")
-    name, value = (
-        half.strip(" \t") for half in (pair.split("=", 1) if "=" in pair else ("", pair))
-    )
+    name, value = pair.split("=", 1) if "=" in pair else ("", pair)
+    name, value = name.strip(" \t"), value.strip(" \t")
     if not 0 < len(name) + len(value) <= MAX_COOKIE_BYTES or _CONTROL.search(header):
         return None
     attributes = {}
@@ -55,7 +55,7 @@ def parse_set_cookie(header: str, url: str) -> Cookie | None:
             attributes[key.strip(" \t").lower()] = text
     host = urls.host_of(url)
     domain = attributes.get("domain", "").removeprefix(".").lower()
-    if domain == host and (is_public_suffix(host) or len(list(domains_of(host))) == 1):
+    if domain == host and (is_public_suffix(host) or len(domains_of(host)) == 1):
         domain = ""
     if domain and (domain not in domains_of(host) or is_public_suffix(domain)):
         return None
@@ -90,6 +90,7 @@ def _expiry(attributes: dict[str, str]) -> float:
     return 0.0 if moment is None else max(min(moment, now + MAX_LIFETIME), EXPIRED)
 
 
+@lru_cache(maxsize=256)
 def parse_date(text: str) -> float | None:
     """The parts may come in any order, and any time zone is taken for UTC."""
     found: dict[str, str] = {}
