@@ -1,4 +1,4 @@
-"""Every table of docs/performance.md, in its order. It takes over an hour; run nothing beside it.
+"""Every benchmark, one after the other. Run nothing beside it.
 
 python benchmarks/all.py --small /usr/share/doc/postgresql-doc-15/html --web PAGES.jsonl.gz
 """
@@ -11,6 +11,7 @@ from pathlib import Path
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--small", required=True, metavar="CORPUS", help="a folder of HTML pages")
 parser.add_argument("--web", required=True, metavar="CORPUS", help="labelled pages of the web")
+parser.add_argument("--quick", action="store_true", help="to see that all work, not for figures")
 small, web = (options := parser.parse_args()).small, options.web
 
 failed = []
@@ -29,6 +30,7 @@ for script, *arguments in (
     ("migrate.py",),
 ):
     print(f"\n## {script}\n", flush=True)
-    if subprocess.call([sys.executable, Path(__file__).with_name(script), *arguments]):
+    command = [sys.executable, Path(__file__).with_name(script), *arguments]
+    if subprocess.call(command + ["--quick"] * options.quick):
         failed.append(script)
 sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)

@@ -7,62 +7,84 @@ import argparse
 import json
 import sys
 import tempfile
+from collections import Counter
+from contextlib import nullcontext
 from pathlib import Path
+from statistics import median
+from typing import NamedTuple
 
+import network
 from common import FETCHMAN2, Nginx, RedisServer, Timing, peer_python, timed
-from sites import PAGES, serving
+from markup import PAGES_A_HOST
+from sites import WORKLOADS, serving, starts
 
 HERE = Path(__file__).resolve().parent / "crawlers"
 OURS = ["fetchman2-sqlite", "fetchman2-redis"]
 PEERS = ["scrapling", "crawlee", "scrapy", "scrapy-redis"]
+# In a process namespace, all that a browser starts is waited for, and so counted.
+WITH_ITS_ORPHANS = ["unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", '"$@"; exit', "-"]
 
 
-def crawl_with(name: str, workload: str, nginx: Nginx, folder: Path) -> tuple[Timing, dict]:
-    output = folder / "items.jsonl"
-    variables = {"START": nginx.url + "site/0.html", "OUTPUT": str(output), "WORKLOAD": workload}
-    with RedisServer(folder / "redis") as redis:
+class Run(NamedTuple):
+    timing: Timing
+    pages: int
+    items: Counter[int]
+
+
+def crawl_with(name: str, workload: str, nginx: Nginx, urls: list[str], **variables: str) -> Run:
+    variables |= {"WORKLOAD": workload, "START": " ".join(urls)}
+    if workload == "discovery":
+        variables["LIMIT"] = str(len(urls))
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        RedisServer(folder) if "redis" in name else nullcontext() as redis,
+    ):
         if name in OURS:
-            command = [*FETCHMAN2, "run", HERE / "with_fetchman2.py", "-o", output]
-            command += ["--redis", redis.url] if "redis" in name else []
-            command += ["-s", f"ca_file={nginx.certificate}"] if workload == "web" else []
+            command = [*FETCHMAN2, "run", HERE / "with_fetchman2.py", "-o", "items.jsonl"]
+            command += ["--redis", redis.url] if redis else []
+            command += ["-s", f"ca_file={nginx.certificate}"] if "https" in nginx.url else []
         else:
             command = [peer_python(), HERE / f"with_{name.partition('-')[0]}.py"]
-            variables |= {"REDIS": redis.url} if "redis" in name else {}
-        timing = timed(command, folder, **variables)
-    with output.open(encoding="utf-8") as lines:
-        return timing, {item["url"]: comparable(item) for item in map(json.loads, lines)}
+            variables |= {"REDIS": redis.url} if redis else {}
+        timing = timed(WITH_ITS_ORPHANS * (workload == "render") + command, folder, **variables)
+        items = [*map(json.loads, Path(folder, "items.jsonl").read_bytes().splitlines())]
+    return Run(timing, len({item["url"] for item in items}), Counter(map(comparable, items)))
 
 
 def comparable(item: dict) -> int:
     """White space aside, since parsers differ in which blank text they keep."""
-    return hash(tuple("".join("".join(item[field]).split()) for field in sorted(item)))
+    texts = ("".join(v) if isinstance(v, list) else str(v) for _, v in sorted(item.items()))
+    return hash(tuple("".join(text.split()) for text in texts))
 
 
-def measure(workload: str, corpus: Path, names: list[str], count: int) -> bool:
-    print(f"\n{workload}: {count:,} pages", flush=True)
-    results = {}
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        serving(workload, corpus, Path(scratch), count) as nginx,
-    ):
+def measure(workload: str, nginx: Nginx, names: list[str], count: int, rounds: int) -> bool:
+    """A crawl of one start URL gives the start-up. Later rounds drop all but the fastest peer."""
+    urls, runs = starts(workload, nginx.url, count), {name: [] for name in names}
+    first = {name: crawl_with(name, workload, nginx, urls[:1], ON_SITE="none") for name in names}
+
+    def cost(name: str) -> float:
+        spent = median(run.timing.cpu for run in runs[name]) - first[name].timing.cpu
+        return spent / max(runs[name][0].pages - first[name].pages, 1)
+
+    fastest = None
+    for number in range(rounds):
         for name in names:
-            results[name] = crawl_with(name, workload, nginx, Path(scratch, name))
-    # A crawler that misses a page scores nothing.
-    rates = {n: count / t.wall if len(items) == count else 0 for n, (t, items) in results.items()}
-    fastest = max((rates[name] for name in names if name in PEERS), default=0)
-    reference = results[names[0]][1]
-    print(
-        "| Crawler | Pages/s | Ratio to the fastest peer | CPU µs/page | MB | Pages | Same items |"
-    )
-    print("|---|---|---|---|---|---|---|")
-    agreed = True
-    for name, (timing, items) in results.items():
-        same = sum(reference.get(url) == values for url, values in items.items())
-        agreed = agreed and same >= 0.99 * count
-        ratio = f"{rates[name] / fastest:.1f}" if fastest else "-"
+            if not number or name in (*OURS, fastest):
+                runs[name].append(crawl_with(name, workload, nginx, urls))
+            if number and name in (*OURS, fastest):
+                again = crawl_with(name, workload, nginx, urls[:1], ON_SITE="none")
+                first[name] = min(first[name], again, key=lambda run: run.timing.cpu)
+        whole = [name for name in names if name in PEERS and runs[name][0].pages >= 0.99 * count]
+        fastest = fastest or min(whole, key=cost, default=None)
+    agreed, reference = True, runs[names[0]][0].items
+    for name in names:
+        timing, pages, items = runs[name][-1]
+        same = (items & reference).total() / (items | reference).total()
+        agreed = agreed and same >= 0.95 and (name in PEERS or pages == count)
+        ratio = f"{cost(fastest) / cost(name):.1f}" if fastest else "-"
         print(
-            f"| {name} | {rates[name]:,.0f} | {ratio} | {timing.cpu / count * 1e6:,.0f} | "
-            f"{timing.megabytes:.0f} | {len(items):,} | {same / count:.2%} |",
+            f"| {workload} | {name} | {cost(name) * 1e6:,.0f} | {ratio} | "
+            f"{pages / timing.wall:,.0f} | {timing.megabytes:.0f} | {pages:,} | {same:.2%} |",
             flush=True,
         )
     return agreed
@@ -72,18 +94,36 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--small", type=Path, metavar="CORPUS", help="pages of about 13 kB")
     parser.add_argument("--web", type=Path, metavar="CORPUS", help="real pages of the web")
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--only", nargs="+", choices=OURS + PEERS, default=OURS + PEERS)
-    parser.add_argument("--pages", type=int, help="in place of 12,000 and 5,000")
+    parser.add_argument("--pages", type=int, help="in place of each workload's own number")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--quick", action="store_true", help="a tenth of the pages, and one round")
     options = parser.parse_args()
-    corpora = {name: path for name in PAGES if (path := getattr(options, name))}
-    if not corpora:
+    if not (options.small or options.web):
         parser.error("give --small, --web or both")
-    agreed = [
-        measure(n, path, options.only, options.pages or PAGES[n]) for n, path in corpora.items()
-    ]
-    if not all(agreed):
-        print("The crawlers' items differ on more than 1% of the pages.", file=sys.stderr)
-    return 0 if all(agreed) else 1
+    if set(options.only) & set(PEERS):
+        peer_python()  # They are installed while there is a network.
+    network.enter()
+    print("| Workload | Crawler | CPU µs/page | Ratio | Pages/s | MB | Pages | Same items |")
+    print("|---|---|---|---|---|---|---|---|")
+    differing = []
+    for workload in options.workloads:
+        count, kind, *_ = WORKLOADS[workload]
+        if not (corpus := kind and getattr(options, kind)) and kind:
+            continue
+        count = options.pages or (count // 10 if options.quick else count)
+        count += -count % PAGES_A_HOST
+        names = [n for n in options.only if workload != "render" or n in (*OURS, "crawlee")]
+        with (
+            tempfile.TemporaryDirectory() as scratch,
+            serving(workload, corpus, Path(scratch), count) as nginx,
+        ):
+            if not measure(workload, nginx, names, count, 1 if options.quick else options.rounds):
+                differing.append(workload)
+    if differing:
+        print(f"Pages are missing, or items differ, in: {', '.join(differing)}", file=sys.stderr)
+    return bool(differing)
 
 
 if __name__ == "__main__":

@@ -47,7 +47,7 @@ def compare_modes(workload: str, corpus: Path, count: int, folder: Path) -> bool
         for file in (folder / "root/site").iterdir():
             os.utime(file, (1e9, 1e9))  # A page from this very second gets no conditional request.
         output = folder / "items.jsonl"
-        variables = {"START": nginx.url + "site/0.html", "OUTPUT": "", "WORKLOAD": workload}
+        variables = {"START": nginx.url + "site/0.html", "WORKLOAD": workload}
         command = [*FETCHMAN2, "run", HERE / "with_fetchman2.py", "-o", output]
         command += ["-s", f"ca_file={nginx.certificate}"] if workload == "web" else []
         for mode, options in modes.items():

@@ -24,7 +24,7 @@ def compare(label: str, file: Path, name: str, *options: object, **variables: st
     ours = [*FETCHMAN2, "run", f"{file}:{name}", *OPTIONS, *options]
     for command in [sys.executable, file, name], ours:
         with tempfile.TemporaryDirectory() as folder:
-            seconds.append(timed(command, folder, OUTPUT="items.jsonl", **variables).cpu)
+            seconds.append(timed(command, folder, **variables).cpu)
             with open(Path(folder, "items.jsonl"), encoding="utf-8") as lines:
                 items.append(sorted(json.dumps(json.loads(line)) for line in lines))
     if items[0] != items[1] or not items[0]:
@@ -40,6 +40,7 @@ def main() -> int:
     parser.add_argument("small", type=Path, help="a folder of HTML pages")
     parser.add_argument("--web", type=Path, metavar="CORPUS", help="real pages of the web")
     parser.add_argument("--pages", type=int, default=3000)
+    parser.add_argument("--quick", action="store_const", dest="pages", const=100)
     parser.add_argument("--only", nargs="+", default=[*labels, "small", "web"])
     options, met = parser.parse_args(), []
     print("| Spider | Scrapy, CPU s | fetchman2, CPU s | Share |\n|---|---|---|---|")

@@ -1,18 +1,51 @@
-"""The two workloads' sites, built from a corpus of pages."""
+"""The workloads' sites, built from a corpus of pages."""
 
 import gzip
 import json
-import random
+import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from itertools import cycle
 from pathlib import Path
+from random import Random
+from typing import NamedTuple
 
-from common import Nginx
+import markup
+from common import Nginx, Server
 
-PAGES = {"small": 12_000, "web": 5_000}
-LINKS = 20
+Markup = Callable[[Random, int, int], str]
+LATENCY = 0.3
+BODY = re.compile(rb"(?is)<!--.*?-->|<(script|noscript|style)\b.*?</\1|(<body\b[^>]*>)")
+
+
+class Workload(NamedTuple):
+    pages: int
+    corpus: str | None  # Without one, a page holds only the markup.
+    markup: Markup
+    is_secure: bool = True  # HTTPS with gzip, or else plain HTTP.
+
+
+WORKLOADS = {
+    "small": Workload(4000, "small", markup.links, is_secure=False),
+    "web": Workload(800, "web", markup.links),
+    "listing": Workload(400, "web", markup.rows),
+    "tree": Workload(300, "web", markup.rows),
+    "details": Workload(400, "web", markup.table),
+    "embedded": Workload(600, "web", markup.scripts),
+    "discovery": Workload(240, "small", markup.new_links),
+    "api": Workload(240, None, markup.products),
+    "broad": Workload(1200, "web", markup.links_of_host),
+    "slow": Workload(1200, "web", markup.links_of_host),
+    "soup": Workload(80, "web", markup.links),
+    "render": Workload(24, None, markup.scripted_rows, is_secure=False),
+}
+LIKE_A_REAL_HOST = """
+    add_header Set-Cookie "visit=$request_id; Path=/; Secure; HttpOnly";
+    add_header Set-Cookie "region=eu; Domain=$host; Path=/; Expires=Sat, 01 Jan 2039 00:00:00 GMT";
+    location = /robots.txt { return 200 "User-agent: *\\nDisallow: /cart\\nDisallow: /*?sort="; }
+"""
 
 
 def read_corpus(path: Path) -> list[bytes]:
@@ -27,18 +60,15 @@ def read_corpus(path: Path) -> list[bytes]:
     return pages
 
 
-def build(corpus: list[bytes], root: Path, count: int, *, zipped: bool) -> None:
-    """Each page links to the next two of a tree, so all are reached, and to others at random."""
+def build(
+    corpus: list[bytes], root: Path, count: int, *, zipped: bool, added: Markup = markup.links
+) -> None:
     (root / "site").mkdir(parents=True)
-    choose = random.Random(1)
+    dice = Random(1)
     for number, page in zip(range(count), cycle(corpus)):
-        targets = [(2 * number + step) % count for step in (1, 2)]
-        targets += [choose.randrange(count) for _ in range(LINKS - 2)]
-        anchors = "".join(f'<a href="/site/{n}.html">page {n}</a>' for n in targets).encode()
         page = re.sub(rb"(?i)<base\s[^>]*>", b"", page).replace(b'href="/site/', b'href="/x/')
-        body = re.search(rb"(?is)</head>.*?<body[^>]*>", page)
-        at = body.end() if body else 0
-        page = page[:at] + anchors + page[at:]
+        at = next((found.end() for found in BODY.finditer(page) if found[2]), 0)
+        page = page[:at] + added(dice, number, count).encode() + page[at:]
         if zipped:
             (root / "site" / f"{number}.html.gz").write_bytes(gzip.compress(page, 6))
         else:
@@ -46,10 +76,35 @@ def build(corpus: list[bytes], root: Path, count: int, *, zipped: bool) -> None:
 
 
 @contextmanager
-def serving(workload: str, corpus: Path, folder: Path, count: int) -> Iterator[Nginx]:
-    """`small` is plain HTTP; `web` is HTTPS with gzip."""
-    is_web = workload == "web"
-    build(read_corpus(corpus), folder / "root", count, zipped=is_web)
-    extra = "charset utf-8;" + (" gzip_static always;" if is_web else "")
-    with Nginx(folder / "nginx", folder / "root", tls=is_web, extra=extra) as server:
-        yield server
+def serving(name: str, corpus: Path | None, folder: Path, count: int) -> Iterator[Nginx]:
+    _, _, added, is_secure = WORKLOADS[name]
+    pages = read_corpus(corpus) if corpus else [b""]
+    build(pages, folder / "root", count, zipped=is_secure, added=added)
+    extra = "charset utf-8;" + (" gzip_static always;" if is_secure else "")
+    if name == "api":
+        extra += " types { application/json html; }"
+    if name in ("broad", "slow"):
+        extra += LIKE_A_REAL_HOST
+    with ExitStack() as stack:
+        if name == "slow":  # Before each page, nginx waits for this server's answer.
+            late = Server(folder / "late")
+            script = Path(__file__).with_name("many_hosts.py")
+            late.command = [sys.executable, script, late.port, LATENCY]
+            stack.enter_context(late)
+            extra += " location /site/ { auth_request /wait; }"
+            extra += f" location = /wait {{ proxy_pass http://127.0.0.1:{late.port}; }}"
+        nginx = Nginx(
+            folder / "nginx", folder / "root", tls=is_secure, extra=extra, names=["*.bench.test"]
+        )
+        if not os.geteuid():  # In a user namespace there is nobody else.
+            nginx.command += ["-g", "user root;"]
+        yield stack.enter_context(nginx)
+
+
+def starts(name: str, root: str, count: int) -> list[str]:
+    if name in ("broad", "slow"):
+        return [
+            root.replace("127.0.0.1", f"{name}{n}.bench.test") + f"site/{n}.html"
+            for n in range(0, count, markup.PAGES_A_HOST)
+        ]
+    return [f"{root}site/{n}.html" for n in range(1 if name in ("small", "web") else count)]

@@ -1,16 +1,28 @@
 import asyncio
 import json
+import shutil
 from urllib.parse import urljoin
 
-from crawlee import ConcurrencySettings
-from crawlee.crawlers import ParselCrawler
+from crawlee import ConcurrencySettings, Request, crawlers
 from crawlee.http_clients import ImpitHttpClient
 from crawlee.storage_clients import MemoryStorageClient
-from workload import CONCURRENCY, FIELDS, LINKS, ON_SITE, OUTPUT, START
+from parsel import Selector
+from workload import CONCURRENCY, MANY_HOSTS, NAME, STARTS, requests_of
+
+KIND = {"api": "Http", "soup": "BeautifulSoup", "render": "Playwright"}.get(NAME, "Parsel")
+BROWSER = {"executable_path": shutil.which("chromium"), "chromium_sandbox": False}
+
+
+async def page_of(context):
+    if NAME == "api":
+        return json.loads(await context.http_response.read())
+    if NAME == "render":
+        return Selector(await context.page.content())
+    return context.soup if NAME == "soup" else context.selector
 
 
 async def main(output):
-    crawler = ParselCrawler(
+    crawler = getattr(crawlers, f"{KIND}Crawler")(
         storage_client=MemoryStorageClient(),
         http_client=ImpitHttpClient(verify=False),
         concurrency_settings=ConcurrencySettings(
@@ -19,18 +31,22 @@ async def main(output):
             max_concurrency=CONCURRENCY,
         ),
         configure_logging=False,
+        respect_robots_txt_file=MANY_HOSTS,
+        **{"browser_launch_options": BROWSER} if NAME == "render" else {},
     )
 
     @crawler.router.default_handler
     async def handle(context):
-        page, url = context.selector, context.request.url
-        fields = {name: page.css(query).getall() for name, query in FIELDS.items()}
-        output.write(json.dumps({"url": url, **fields}) + "\n")
-        hrefs = page.css(LINKS).getall()
-        await context.add_requests([urljoin(url, h) for h in hrefs if h.startswith(ON_SITE)])
+        url = context.request.url
 
-    await crawler.run([START])
+        def follow(href, meta=None, priority=0):
+            link = urljoin(url, href)
+            return Request.from_url(link, user_data=meta) if meta else link
+
+        await context.add_requests([*requests_of(await page_of(context), url, follow, output)])
+
+    await crawler.run(STARTS)
 
 
-with open(OUTPUT, "w") as file:
+with open("items.jsonl", "w") as file:
     asyncio.run(main(file))

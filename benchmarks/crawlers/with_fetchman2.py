@@ -1,16 +1,18 @@
-from workload import CONCURRENCY, FIELDS, LINKS, ON_SITE, START
+from workload import CONCURRENCY, LIMIT, NAME, STARTS, callback
 
-from fetchman2 import BaseProcessor, Request
+from fetchman2 import BaseProcessor, Request, Response
+
+read = {"api": Response.json, "soup": Response.get_soup}.get(NAME)
 
 
 class Bench(BaseProcessor):
-    allowed_domains = ["127.0.0.1"]
-    start_requests = [Request(START)]
-    settings = {"concurrency": CONCURRENCY, "host_concurrency": CONCURRENCY}
+    allowed_domains = ["127.0.0.1", "bench.test"]
+    start_requests = [Request(url, render=NAME == "render") for url in STARTS]
+    settings = {
+        "concurrency": CONCURRENCY,
+        "host_concurrency": CONCURRENCY,
+        "max_pages": LIMIT or None,
+    }
 
     def process(self, response):
-        fields = {name: response.css(query).getall() for name, query in FIELDS.items()}
-        yield {"url": response.url, **fields}
-        for href in response.css(LINKS).getall():
-            if href.startswith(ON_SITE):
-                yield response.follow(href)
+        return callback(read(response) if read else response, response.url, response.follow)

@@ -2,12 +2,15 @@ import logging
 
 from scrapling.fetchers import FetcherSession
 from scrapling.spiders import Spider
-from workload import CONCURRENCY, FIELDS, LINKS, ON_SITE, OUTPUT, START
+from workload import CONCURRENCY, NAME, STARTS, requests_of
+
+if NAME == "soup":
+    from bs4 import BeautifulSoup
 
 
 class Bench(Spider):
     name = "bench"
-    start_urls = [START]
+    start_urls = STARTS
     concurrent_requests = CONCURRENCY
     logging_level = logging.WARNING
 
@@ -15,11 +18,13 @@ class Bench(Spider):
         manager.add("default", FetcherSession(verify=False, stealthy_headers=False))
 
     async def parse(self, response):
-        fields = {name: response.css(query).getall() for name, query in FIELDS.items()}
-        yield {"url": response.url, **fields}
-        for href in response.css(LINKS).getall():
-            if href.startswith(ON_SITE):
-                yield response.follow(href)
+        page = response.json() if NAME == "api" else response
+        if NAME == "soup":
+            page = BeautifulSoup(response.body.decode(errors="replace"), "lxml")
+        for request in requests_of(page, response.url, response.follow, output):
+            yield request
 
 
-Bench().start().items.to_jsonl(OUTPUT)
+logging.disable(logging.INFO)
+with open("items.jsonl", "w") as output:
+    Bench().start()

@@ -4,13 +4,19 @@ import os
 
 import scrapy
 from scrapy.crawler import CrawlerProcess
-from workload import CONCURRENCY, FIELDS, LINKS, ON_SITE, OUTPUT, START
+from workload import CONCURRENCY, LIMIT, MANY_HOSTS, NAME, STARTS, callback
+
+if NAME == "soup":
+    from bs4 import BeautifulSoup
 
 SETTINGS = {
+    "CLOSESPIDER_ITEMCOUNT": LIMIT,
     "CONCURRENT_REQUESTS": CONCURRENCY,
     "CONCURRENT_REQUESTS_PER_DOMAIN": CONCURRENCY,
-    "FEEDS": {OUTPUT: {"format": "jsonlines", "encoding": "utf-8"}},
+    "FEEDS": {"items.jsonl": {"format": "jsonlines", "encoding": "utf-8"}},
     "LOG_LEVEL": "WARNING",
+    "METAREFRESH_ENABLED": False,
+    "ROBOTSTXT_OBEY": MANY_HOSTS,
     "TELNETCONSOLE_ENABLED": False,
 }
 if "REDIS" in os.environ:
@@ -25,14 +31,14 @@ class Bench(scrapy.Spider):
     name = "bench"
 
     async def start(self):
-        yield scrapy.Request(START)
+        for url in STARTS:
+            yield scrapy.Request(url)
 
     def parse(self, response):
-        fields = {name: response.css(query).getall() for name, query in FIELDS.items()}
-        yield {"url": response.url, **fields}
-        for href in response.css(LINKS).getall():
-            if href.startswith(ON_SITE):
-                yield response.follow(href)
+        page = response.json() if NAME == "api" else response
+        if NAME == "soup":
+            page = BeautifulSoup(response.text, "lxml")
+        return callback(page, response.url, response.follow)
 
 
 if __name__ == "__main__":

@@ -134,11 +134,11 @@ def make_certificate(folder, *names):
 class Nginx(Server):
     """Serves a folder. With `tls`, over HTTP/2 too, under `self.certificate`."""
 
-    def __init__(self, folder, root, *, tls=False, extra=""):
+    def __init__(self, folder, root, *, tls=False, extra="", names=()):
         super().__init__(folder)
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}/"
         if tls:
-            self.certificate, key = make_certificate(self.folder)
+            self.certificate, key = make_certificate(self.folder, *names)
             extra += f" ssl_certificate {self.certificate}; ssl_certificate_key {key};"
         temporary = " ".join(
             f"{kind}_temp_path {self.folder};"
