@@ -59,8 +59,7 @@ def comparable(item: dict) -> int:
 
 def measure(workload: str, nginx: Nginx, names: list[str], count: int, rounds: int) -> bool:
     """A crawl of one start URL gives the start-up. Later rounds drop all but the fastest peer."""
-    urls, runs = starts(workload, nginx.url, count), {name: [] for name in names}
-    first = {name: crawl_with(name, workload, nginx, urls[:1], ON_SITE="none") for name in names}
+    urls, runs, first = starts(workload, nginx.url, count), {name: [] for name in names}, {}
 
     def cost(name: str) -> float:
         spent = median(run.timing.cpu for run in runs[name]) - first[name].timing.cpu
@@ -71,9 +70,8 @@ def measure(workload: str, nginx: Nginx, names: list[str], count: int, rounds: i
         for name in names:
             if not number or name in (*OURS, fastest):
                 runs[name].append(crawl_with(name, workload, nginx, urls))
-            if number and name in (*OURS, fastest):
-                again = crawl_with(name, workload, nginx, urls[:1], ON_SITE="none")
-                first[name] = min(first[name], again, key=lambda run: run.timing.cpu)
+                short = crawl_with(name, workload, nginx, urls[:1], ON_SITE="none")
+                first[name] = min(first.get(name, short), short, key=lambda run: run.timing.cpu)
         whole = [name for name in names if name in PEERS and runs[name][0].pages >= 0.99 * count]
         fastest = fastest or min(whole, key=cost, default=None)
     agreed, reference = True, runs[names[0]][0].items
@@ -95,13 +93,14 @@ def main() -> int:
     parser.add_argument("--small", type=Path, metavar="CORPUS", help="pages of about 13 kB")
     parser.add_argument("--web", type=Path, metavar="CORPUS", help="real pages of the web")
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument("--only", nargs="+", choices=OURS + PEERS, default=OURS + PEERS)
+    parser.add_argument("--only", nargs="+", choices=OURS + PEERS)
     parser.add_argument("--pages", type=int, help="in place of each workload's own number")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--quick", action="store_true", help="a tenth of the pages, and one round")
+    parser.add_argument("--quick", action="store_true", help="few pages, two peers, one round")
     options = parser.parse_args()
     if not (options.small or options.web):
         parser.error("give --small, --web or both")
+    options.only = options.only or OURS + PEERS[: 2 if options.quick else None]
     if set(options.only) & set(PEERS):
         peer_python()  # They are installed while there is a network.
     network.enter()

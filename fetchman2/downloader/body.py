@@ -90,12 +90,13 @@ class Body:
             self._spill = None
 
     def _finish(self, response: Response) -> None:
-        content, pieces = b"".join(self._chunks), list[bytes]()
+        content = b"".join(self._chunks)
+        pieces: list[bytes] = []
         if self._spill:
             self._spill.seek(0)
             content = self._spill.read()
         self.discard()
-        if content and self._headers:
+        if content and self._headers and "content-encoding" in response.headers:
             self._decoder = self._decoder_into(pieces.append, response.headers)
         if self._decoder is None:
             response.content = content

@@ -15,6 +15,7 @@ class Multi:
         self._loop = gevent.get_hub().loop
         self._watchers: dict[int, Any] = {}
         self._timer: Any = None
+        self._is_due_now = False
         self._delivery: Any = None
         self._running = 0
         self._multi: Any = pycurl.CurlMulti()
@@ -42,11 +43,18 @@ class Multi:
 
     def _set_timer(self, milliseconds: int) -> None:
         if self._timer is not None:
+            if milliseconds == 0 and self._is_due_now:  # It is asked for with each new handle.
+                return
             self._timer.close()
             self._timer = None
+        self._is_due_now = milliseconds == 0
         if milliseconds >= 0:
             self._timer = self._loop.timer(milliseconds / 1000)
-            self._timer.start(self._act, 0, pycurl.SOCKET_TIMEOUT)
+            self._timer.start(self._time_out)
+
+    def _time_out(self) -> None:
+        self._is_due_now = False
+        self._act(0, pycurl.SOCKET_TIMEOUT)
 
     def _act(self, events: int, descriptor: int) -> None:
         _, running = self._multi.socket_action(descriptor, events & 3)
