@@ -36,7 +36,7 @@ def overlap(one: str, other: str) -> float:
 
 
 def run_peer(sitemap: str, options: list[str], folder: Path) -> tuple[Timing, list[str]]:
-    programs = Path(peer_python("trafilatura", ["trafilatura==2.4.*"])).parent
+    programs = Path(peer_python("trafilatura", ["trafilatura==2.4.0"])).parent
     defaults = next(programs.parent.glob("lib/*/site-packages/trafilatura/settings.cfg"))
     settings = defaults.read_text()
     for name, value in PEER_SETTINGS.items():
