@@ -97,6 +97,19 @@ def test_a_page_that_the_learned_rule_would_empty_is_read_by_itself():
     assert not done.problems
 
 
+def test_a_home_page_with_a_layout_of_its_own_keeps_its_table_of_contents():
+    pages = stories(12, body="{prose}" + "".join(f"<h6>Chapter {n} of it</h6>" for n in range(12)))
+    entries = "".join(f'<dt><a href="s{n}.html">Chapter {n} of it</a></dt>' for n in range(1, 12))
+    notice = "".join(map(prose, range(90, 94)))
+    pages["index.html"] = (
+        f'<title>Contents</title><div class="set"><div class="notice">{notice}</div>'
+        f'<div class="toc"><dl>{entries}</dl></div></div>'
+    )
+    text = migrate(site_of(pages)).items["index"]["text"]
+    assert prose(90) in text
+    assert text.count("Chapter") == 11
+
+
 def test_repeated_titles_and_emptied_pages_are_problems():
     site = site_of(stories(4, "Sea News", "{prose}"))
     (problem,) = migrate(site).problems

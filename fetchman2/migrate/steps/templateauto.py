@@ -16,6 +16,7 @@ from fetchman2.migrate.titles import Candidates, choose_titles
 _SAMPLED_PAGES = 200
 _FRAME = 0.1  # A text on more than this share of the pages belongs to none of them.
 _LEADING_HEADINGS = 3
+_NOTABLE_WORDS = 15
 _EXCERPTS, _EXCERPT_LENGTH = 5, 160
 
 
@@ -56,7 +57,10 @@ class TemplateAuto(Step):
         own = [text for text in Blocks(root).texts if hash(text) not in self._frame]
         html, title = template.read(root).html, template.read_title(root)
         item |= {"_learned": f"learned rule {number}", "_rule": _rules(template, number)}
-        if (better := self._better_text(item["_content"], html, own)) is not None:
+        better = self._better_text(item["_content"], html, own)
+        if template.pages == 1 and self._frame:
+            better = self._all_own_text(item["_content"], better or html) or better
+        if better is not None:
             self._misfits += 1
             html = better
             item["_learned"], item["_rule"] = "its own main text", "No learned rule fitted."
@@ -95,6 +99,18 @@ class TemplateAuto(Step):
             is_content = [hash(text) not in self._frame for text in main.texts]
         return Content(main.root, main=main.prune(is_content)).html
 
+    def _all_own_text(self, page: str, html: str) -> str | None:
+        """For a page with a layout of its own, such as a home page. No other page has borne its
+        rule out, so if that loses text, all is kept from its first own text to its last."""
+        kept = set(Blocks(parse(html)).texts)
+        whole = Blocks(parse(page))
+        # A table of contents lists what other pages have in their headers, but in other tags.
+        places = [n for n, mark in enumerate(_tagged(whole)) if mark not in self._frame]
+        if _words(whole.texts[n] for n in places if whole.texts[n] not in kept) < _NOTABLE_WORDS:
+            return None
+        is_content = [places[0] <= n <= places[-1] for n in range(len(whole.texts))]
+        return Content(whole.root, main=whole.prune(is_content)).html
+
     def _print(self) -> None:
         lines = [
             f"# {template.pages:,} pages\n{_rules(template, number)}"
@@ -114,9 +130,16 @@ def _rules(template: Template, number: int) -> str:
 
 
 def _frame_of(pages: Iterable[str]) -> set[int]:
-    distinct = {frozenset(map(hash, Blocks(parse(page)).texts)) for page in pages}
-    counts = Counter(text for page in distinct for text in page)
+    """Hashes of the texts that many pages have, alone and with their tags."""
+    blocks = (Blocks(parse(page)) for page in pages)
+    distinct = {frozenset(map(hash, it.texts)): _tagged(it) for it in blocks}
+    counts = Counter(text for page, tagged in distinct.items() for text in {*page, *tagged})
     return {text for text, count in counts.items() if count > max(1, len(distinct) * _FRAME)}
+
+
+def _tagged(blocks: Blocks) -> list[int]:
+    pairs = zip(blocks.owners, blocks.texts, strict=True)
+    return [hash((blocks.tags[box], text)) for box, text in pairs]
 
 
 def _set_title(item: Item, title: str) -> None:
