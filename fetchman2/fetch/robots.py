@@ -11,7 +11,8 @@ from fetchman2.errors import DownloadError, Later, Refused
 from fetchman2.fetch.retries import backoff, retry_after
 from fetchman2.packing import pack, unpack
 from fetchman2.scheduler.client import SchedulerClient
-from fetchman2.scheduler.contract import Change
+from fetchman2.scheduler.contract import NOTES, Change
+from fetchman2.secrets import showable
 from fetchman2.settings import Settings
 from fetchman2.web.response import Response
 from fetchman2.web.robots import MAX_ROBOTS_BYTES, RobotsRules
@@ -85,6 +86,9 @@ class Robots:
         given_up = before.waited + pause > limit or (tries is not None and before.attempts >= tries)
         if not before.attempts and not given_up:
             log.warning("Cannot read %s/robots.txt (%s), so its pages wait.", origin, cause)
+        if given_up:
+            note = showable(f"{origin} was given up, since its robots.txt cannot be read: {cause}")
+            self._client.batch.changes.append(Change("put", NOTES, f"down/{origin}", note.encode()))
         expires = self._client.now() + (max(limit, pause) if given_up else pause)
         self._store(
             origin,

@@ -182,7 +182,8 @@ class Fleet:
             for origin, stored in self.scheduler.scan(robots.ROBOTS)
             if robots.Stored(*unpack(stored)).cause
         ]
-        changes += [Change("delete", NOTES, f"down/{pace.slot}") for pace in paces]
+        subjects = (subject for subject, _ in self.scheduler.scan(NOTES))
+        changes += [Change("delete", NOTES, s) for s in subjects if s.startswith("down/")]
         self.scheduler.apply(Batch(changes=changes), paces)
 
     def pause(self) -> None:

@@ -103,7 +103,7 @@ def test_an_outage_loses_no_page_and_no_middleware_sees_a_probe(site):
     def answer(hit):
         if len(site.hits) >= 10 and not ends:
             ends.append(time.monotonic() + 1)
-        is_down = ends and time.monotonic() < ends[0]
+        is_down = ends and (time.monotonic() < ends[0] or len(site.hits) < 25)
         return Reply("", 403 if not hit.headers["X-Serial"] else 503 if is_down else 200)
 
     site.default = answer
