@@ -2,6 +2,7 @@
 
 import re
 from functools import cached_property
+from itertools import groupby, islice
 from urllib.parse import unquote_plus
 
 from fetchman2.web import urls
@@ -45,7 +46,9 @@ class Address:
     def patterns(self) -> list[str]:
         """From the narrowest to the widest. Each reads as a URL with wildcards."""
         path, names, segments = self._path, self._names, self._segments
-        found = [f"{path}?{'&'.join(f'{name}=*' for name in names)}" if names else path]
+        # Ticked boxes, as in `f1=on&f4=on&f7=on`, are one pattern however many there are.
+        few = [name for name, same in groupby(names) for _ in islice(same, 2)]
+        found = [f"{path}?{'&'.join(f'{name}=*' for name in few)}" if names else path]
         if len(names) > 1:
             found.append(f"{path}?{'&'.join('*' * min(len(names), _MOST_PARAMETERS))}")
         folder = [segments[0], *"*" * (min(len(segments), _DEEPEST) - 1)] if segments[1:] else "*"

@@ -181,3 +181,9 @@ def test_another_date_is_nothing_new(one, other, form):
         return pieces_of(text, Address("http://site.example/x"), is_markup=True)
 
     assert pieces(one) == pieces(other)
+
+
+def test_numbered_filters_are_one_pattern_however_many_are_set():
+    queries = ("&".join(f"f{n}=on" for n in range(count)) for count in range(2, 9))
+    patterns = {Address(f"http://shop.example/all?{query}").patterns[0] for query in queries}
+    assert patterns == {"http://shop.example/all?f*=*&f*=*"}
