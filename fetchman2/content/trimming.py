@@ -97,9 +97,10 @@ def _afterword(blocks: Blocks, chosen: list[int], most: float) -> range:
 
 
 def _footnotes(blocks: Blocks) -> Iterator[int]:
-    """They stand in an <aside>, as little else of the content does."""
-    for box, tag in enumerate(blocks.tags if "aside" in blocks.tags else ()):
-        if tag == "aside":
-            get = blocks.boxes[box].get
-            if get("role") == "doc-footnote" or "footnote" in get("class", "").split():
-                yield from range(blocks.firsts[box], blocks.ends[box])
+    """A manual's notes look like fine print. Each starts with its number, which links back."""
+    for block in compress(range(len(blocks.texts)), blocks.jumps):
+        if blocks.texts[block][0] == "[":
+            owner = blocks.owners[block]
+            for box in (owner, max(blocks.parents[owner], 0)):
+                if "footnote" in blocks.boxes[box].get("class", "").split():
+                    yield from range(blocks.firsts[box], blocks.ends[box])

@@ -49,9 +49,18 @@ def test_text_that_only_sounds_like_it_stays(html):
     assert left_of(html) == blocks.join([True] * len(blocks.texts))
 
 
-def test_footnotes_are_kept():
-    note = '<aside class="footnote" role="note"><p>See <a href="/t">the tables</a>.</p></aside>'
-    assert extract(f"<main><h1>Tides</h1>{BODY}{note}</main>").text.endswith("See the tables.")
+@pytest.mark.parametrize(
+    "note",
+    [
+        '<aside class="footnote"><span>[<a href="#n">1</a>]</span><p>See the tables.</p></aside>',
+        '<div class="footnote"><p><a href="#n">[1]</a> See the tables.</p></div>',
+    ],
+    ids=["Sphinx", "DocBook"],
+)
+def test_footnotes_are_put_back(note):
+    blocks = Blocks(parse(f"<p>Tides.</p>{note}<p>All rights reserved.</p>"))
+    kept = trimmed(blocks, [text == "Tides." for text in blocks.texts])
+    assert blocks.join(kept).split() == ["Tides.", "[1]", "See", "the", "tables."]
 
 
 @pytest.mark.parametrize("key", ['accesskey="h"', ""])
