@@ -19,6 +19,7 @@ from fetchman2.content.regions import Regions, chance
 
 _MOSTLY = 0.7
 _PLAUSIBLE = 0.25
+_BATCH = 16  # Blocks.
 LIMIT = 4  # Standard deviations. Nothing was learned about values further out.
 
 
@@ -34,13 +35,16 @@ class Network:
 
     def odds(self, table: Array) -> Array:
         """For each column, the logarithm of the odds that its block is content."""
-        table = table - self.mean[:, None]
-        table /= self.deviation[:, None]
-        table.clip(-LIMIT, LIMIT, out=table)
-        # Unlike @, einsum starts no threads, which would spin on the cores of other workers.
-        hidden = np.einsum("hf,fb->hb", self.hidden, table) + self.hidden_bias[:, None]
-        odds = np.einsum("h,hb->b", self.output, np.maximum(hidden, 0))
-        return np.asarray(odds + self.output_bias)
+        features, count = table.shape
+        inputs = np.zeros((count + -count % _BATCH, features), np.float32)
+        inputs[:count] = table.T
+        inputs -= self.mean
+        inputs /= self.deviation
+        inputs.clip(-LIMIT, LIMIT, out=inputs)
+        # For a larger product BLAS starts threads, which would spin on the cores of other workers.
+        hidden = inputs.reshape(-1, _BATCH, features) @ self.hidden.T + self.hidden_bias
+        odds = np.maximum(hidden, 0, out=hidden) @ self.output
+        return np.asarray(odds.ravel()[:count] + self.output_bias)
 
 
 class Classifier:
@@ -56,9 +60,9 @@ class Classifier:
     def choose(self, features: Features) -> list[bool]:
         """The likeliest blocks, as many of them as give the best expected F1."""
         chances, sizes = self.chances(features), features.layout.size
-        order = np.argsort(-chances)
+        order = (-chances).argsort()
         right = (chances * sizes)[order].cumsum()
-        last = order[np.argmax(right / (sizes[order].cumsum() + right[-1] + 1))]
+        last = order[(right / (sizes[order].cumsum() + right[-1] + 1)).argmax()]
         return list(_completed(chances >= chances[last], chances, features).tolist())
 
 

@@ -6,14 +6,14 @@ so any change here needs a new run of training/train.py.
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import chain, repeat
+from itertools import chain, count, repeat
 from typing import TypeVar
 
 import numpy as np
 
 from fetchman2.content import names
 from fetchman2.content.blocks import Blocks
-from fetchman2.content.layout import Array, Layout, running
+from fetchman2.content.layout import Array, Layout, numbers, running
 from fetchman2.content.metadata import Metadata
 
 _Value = TypeVar("_Value", bound=Hashable)
@@ -23,7 +23,8 @@ _PAGE_KINDS = [
     ("collection", "itemlist"),
     ("discussion", "qapage"),
 ]
-_SENTENCE_ENDS = '.!?。”"'
+_SENTENCE_ENDS = frozenset('.!?。”"')
+_FLAG_PLACES = np.arange(names.FLAG_COUNT, dtype=np.int32)[:, None]
 
 
 class Features:
@@ -31,30 +32,32 @@ class Features:
         self.blocks, self.metadata = blocks, metadata
         self.layout = layout = Layout(blocks)
         openers = ["" if element is None else names.name_of(element) for element in blocks.openers]
-        distinct, numbers = _numbered([*map(names.name_of, blocks.boxes), *openers])
+        distinct, places = _numbered([*map(names.name_of, blocks.boxes), *openers])
         self.names = list(map(names.read_name, distinct))
-        self.box_name, self.opener_name = np.split(numbers, [len(blocks.boxes)])
+        self.box_name, self.opener_name = places[: len(blocks.boxes)], places[len(blocks.boxes) :]
         self.first_words = names.first_words(blocks.texts)
 
-        flags = np.array([name.flags for name in self.names])[self.box_name]
+        flags = numbers([name.flags for name in self.names])[self.box_name]
         own_flags = flags[layout.owner]
         self.is_heading = own_flags >> names.HEADING & 1
         # A quotation may be cut short, but two samples of code often only start alike.
         pairs = zip(blocks.texts, blocks.preformatted, strict=True)
-        self._twin = _numbered([text if is_code else text[:100] for text, is_code in pairs])[1]
-        self.original = np.unique(self._twin, return_index=True)[1][self._twin]
+        self.original = _firsts([text if is_code else text[:100] for text, is_code in pairs])
+        self._copies = np.bincount(self.original)[self.original]
         title = metadata.title
-        is_title = np.array([text == title for text in blocks.texts])
+        is_title = _whether([text == title for text in blocks.texts])
         rank = 2 * is_title + 3 * (own_flags >> names.H1 & 1) + self.is_heading
-        self.title = int(np.argmax(rank * (rank > 1)))
+        self.title = int((rank * (rank > 1)).argmax())
         # A name says little about a box that holds the title and most of the page.
-        self.telling = np.where(layout.holding(self.title), 1 - layout.share, layout.share < 0.9)
+        self._has_title = layout.holding(self.title)
+        self.telling = np.where(self._has_title, 1 - layout.share, layout.share < 0.9)
         told = np.where(self.telling > 0.5, flags, flags & names.TAG_BITS)
         self.flags = layout.inherited(told, np.bitwise_or)
-        self.linked = np.array(blocks.linked)
+        self.linked, self._images = np.fromiter(blocks.linked, float), numbers(blocks.images)
         self._prose = np.maximum(layout.size * (1 - self.linked) - 50, 0)
+        self._prose_before = running(self._prose)
         self.scopes = layout.scopes()
-        self._kinds = _numbered([name.kind for name in self.names])[1][self.box_name]
+        self._kinds = _firsts([name.kind for name in self.names])[self.box_name]
         self.kin = self._find_kin()
 
     def table(self, of_names: dict[str, float], of_words: dict[str, float]) -> Array:
@@ -87,12 +90,12 @@ class Features:
 
     def _find_kin(self) -> Array:
         """The same number for blocks that elements of the same kinds lead to."""
-        kinds = self._kinds.tolist()
-        paths: dict[tuple[int, int], int] = {}
-        numbers = [0]
-        for parent, kind in zip(self.blocks.parents[1:], kinds[1:], strict=True):
-            numbers.append(paths.setdefault((numbers[parent], kind), len(paths) + 1))
-        return np.asarray(np.array(numbers)[self.layout.owner])
+        steps = (self._kinds[1:] * len(self._kinds)).tolist()
+        paths: dict[int, int] = {}
+        kin, number_for = [0], paths.setdefault
+        for box, parent, step in zip(count(1), self.blocks.parents[1:], steps):
+            kin.append(number_for(kin[parent] + step, box))
+        return np.asarray(numbers(kin)[self.layout.owner])
 
     def _over_kin(self, values: Array | None = None) -> Array:
         return np.asarray(np.bincount(self.kin, values)[self.kin])
@@ -108,15 +111,16 @@ class Features:
         yield from _with_neighbours(size)
         yield from _with_neighbours(self.linked)
         yield from _with_neighbours(self.is_heading)
-        yield from (np.array(blocks.links), np.array(blocks.jumps), np.array(blocks.siblings))
-        yield np.array([text.count(",") for text in blocks.texts])
+        yield from map(numbers, (blocks.links, blocks.jumps, blocks.siblings))
+        yield numbers(map(str.count, blocks.texts, repeat(",")))
         lasts = [text[-1] for text in blocks.texts]
-        yield np.array([last == ":" for last in lasts])
-        yield np.array([last in _SENTENCE_ENDS for last in lasts])
-        yield np.array([text.endswith(("...", "…", "…]")) for text in blocks.texts])
-        tags_between = np.diff([0, *blocks.edges, blocks.edges[-1] + 50])
+        yield _whether(map(":".__eq__, lasts))
+        yield _whether(map(_SENTENCE_ENDS.__contains__, lasts))
+        yield _whether(map(str.endswith, blocks.texts, repeat(("...", "…", "…]"))))
+        edges = numbers([0, *blocks.edges, blocks.edges[-1] + 50])
+        tags_between = edges[1:] - edges[:-1]
         yield from (tags_between[:-1], tags_between[1:])
-        copies = np.bincount(self._twin)[self._twin]
+        copies = self._copies
         is_copy = self.original < self.layout.index
         yield from (copies, is_copy, is_copy * size, self._share_in_scopes(is_copy * size)[:3])
         yield from (
@@ -129,7 +133,7 @@ class Features:
         layout, scopes, size = self.layout, self.scopes, self.layout.size
         yield from (layout.held[scopes], layout.share[scopes], self._mean_in_scopes(size))
         yield self._share_in_scopes(self.linked * size)
-        yield self._mean_in_scopes(np.array(self.blocks.images))
+        yield self._mean_in_scopes(self._images)
         yield self._mean_in_scopes((self.linked > 0.9) & (size > 25))  # Headlines of other pages.
         kin, kin_size = self._over_kin(), self._over_kin(size)
         yield from (kin, kin_size / kin, 100 * kin_size / layout.box_size[0])
@@ -140,12 +144,12 @@ class Features:
     def _of_prose(self) -> Iterator[Array]:
         """Where the long text outside links is."""
         layout, prose, index = self.layout, self._prose, self.layout.index
-        before, sizes, in_boxes = running(prose), running(layout.size), layout.in_boxes(prose)
+        before, sizes, in_boxes = self._prose_before, running(layout.size), layout.in_boxes(prose)
         total = before[-1] + 1
         yield from (prose / layout.size, self._over_kin(prose) / self._over_kin(layout.size))
         yield from (before[:-1] / total, (before[:-1] - before[self.title]) / total)
-        yield from (self._share_in_scopes(prose), in_boxes[self.scopes] / total)
-        richest = np.argmax(in_boxes / (layout.box_size + total))
+        yield from ((in_boxes / layout.box_size)[self.scopes], in_boxes[self.scopes] / total)
+        richest = (in_boxes / (layout.box_size + total)).argmax()
         yield (layout.first[richest] <= index) & (index < layout.end[richest])
         for low, high in [
             (np.maximum(index - 3, 0), index),
@@ -155,29 +159,26 @@ class Features:
 
     def _of_flags(self) -> Iterator[Array]:
         layout = self.layout
-        flags = self.flags >> np.arange(names.FLAG_COUNT)[:, None] & 1
+        flags = self.flags.astype(np.int32) >> _FLAG_PLACES & 1
         yield flags
-        for flag in flags[[names.ARTICLE, names.MAIN]]:
-            yield np.full(layout.count, (flag * layout.size).sum() / layout.box_size[0])
+        sizes = [(flags[flag] * layout.size).sum() for flag in (names.ARTICLE, names.MAIN)]
+        yield layout.for_all(sizes) / layout.box_size[0]
 
     def _of_records(self) -> Iterator[Array]:
         """Comments, teasers and products come as rows of boxes of one kind."""
         layout = self.layout
-        family = layout.parent * (self._kinds.max() + 1) + self._kinds
-        _, eldest, family, members = np.unique(family, True, True, True)
-        is_record = (members[family] > 1) & (layout.held > 1)
+        eldest = _firsts((layout.parent * len(self.names) + self._kinds).tolist())
+        members = np.bincount(eldest)[eldest]
+        is_record = (members > 1) & (layout.held > 1)
         record = layout.nearest(is_record)[layout.owner]
-        yield from (members[family[record]], layout.held[record], layout.box_size[record])
-        yield from (eldest[family[record]] == record, layout.summed(is_record))
-        yield layout.inherited(is_record * members[family], np.maximum)
-        yield layout.inherited(
-            is_record * ~layout.holding(self.title) * members[family], np.maximum
-        )
-        repeated = np.bincount(self._twin)[self._twin] > 1
-        for values in (repeated, self.linked > 0.9, self.is_heading, np.array(self.blocks.images)):
+        yield from (members[record], layout.held[record], layout.box_size[record])
+        yield from (eldest[record] == record, layout.summed(is_record))
+        yield layout.inherited(is_record * members, np.maximum)
+        yield layout.inherited(is_record * ~self._has_title * members, np.maximum)
+        for values in (self._copies > 1, self.linked > 0.9, self.is_heading, self._images):
             yield layout.in_boxes(values)[record] * (record > 0)
         # What follows the comments or the teasers is seldom content again.
-        after_lead = running(self._prose)[:-1] - self._prose[: self.title].sum() > 300
+        after_lead = self._prose_before[:-1] - self._prose_before[self.title] > 300
         for flag in (names.COMMENT, names.RELATED):
             flagged = self.flags >> flag & 1
             yield from (
@@ -199,28 +200,26 @@ class Features:
         facts.append(
             sum(self.blocks.siblings) / (sum(self.blocks.links) - sum(self.blocks.jumps) + 1)
         )
-        yield np.repeat(facts, layout.count)
+        yield layout.for_all(facts)
 
     def _of_metadata(self) -> Iterator[Array]:
         layout, kinds, summary = self.layout, self.metadata.kinds(), self.metadata.description()
-        yield np.repeat(
-            [any(word in kinds for word in words) for words in _PAGE_KINDS], layout.count
-        )
+        yield layout.for_all([any(word in kinds for word in words) for words in _PAGE_KINDS])
         topic = {
             word for word in f"{self.metadata.title} {summary}".lower().split() if len(word) > 4
         }
-        on_topic = np.array(list(map(len, map(topic.intersection, self.first_words))))
+        on_topic = numbers(map(len, map(topic.intersection, self.first_words)))
         yield from (on_topic, self._mean_in_scopes(on_topic))
         summaries = self.metadata.summaries()
-        stated = np.array([len(text) > 50 and text[:30] in summaries for text in self.blocks.texts])
+        stated = _whether([len(text) > 50 and text[:30] in summaries for text in self.blocks.texts])
         yield from (stated, self._share_in_scopes(stated * layout.size)[[0, 1, 3]])
         yield self._over_kin(stated)
         # The lead is the paragraph that the description quotes, or else the first long one.
         after_title = layout.index > self.title
         start = summary[:30] if len(summary) > 30 else "\0"
-        quoted = after_title & np.array([start in text for text in self.blocks.texts])
-        lead = np.argmax(quoted if quoted.any() else after_title & (self._prose > 40))
-        yield from self._distances(int(lead))
+        later = enumerate(self.blocks.texts[self.title + 1 :], self.title + 1)
+        lead = next((block for block, text in later if start in text), 0)
+        yield from self._distances(lead or int((after_title & (self._prose > 40)).argmax()))
         yield from self._distances(self.title)
 
     def _distances(self, block: int) -> Iterator[Array]:
@@ -232,7 +231,7 @@ class Features:
         yield from (shared[block] - shared, layout.summed(~holding), steps[block] - steps)
         yield layout.share[layout.nearest(holding)[layout.owner]]
         yield from (self.kin == self.kin[block], layout.index - block)
-        prose, linked = running(self._prose), running(self.linked)
+        prose, linked = self._prose_before, running(self.linked)
         branch = layout.nearest(holding[layout.parent])[layout.owner]
         yield from (prose[:-1] - prose[block], prose[layout.first[branch]] - prose[block])
         yield linked[:-1] - linked[block]
@@ -256,19 +255,29 @@ class Features:
 
 def weigh(texts: Sequence[Sequence[str]], weights: dict[str, float]) -> Array:
     """For each list of words, the sum of their weights over the root of their number."""
-    lengths = np.array(list(map(len, texts)))
+    lengths = numbers(map(len, texts))
     totals = running(np.fromiter(map(weights.get, chain.from_iterable(texts), repeat(0.0)), float))
     ends = lengths.cumsum()
     return np.asarray((totals[ends] - totals[ends - lengths]) / np.sqrt(np.maximum(lengths, 1)))
 
 
-def _numbered(values: Iterable[_Value]) -> tuple[list[_Value], Array]:
+def _numbered(values: Sequence[_Value]) -> tuple[list[_Value], Array]:
     """The distinct values, and each value's place among them."""
-    numbers: dict[_Value, int] = {}
-    places = [numbers.setdefault(value, len(numbers)) for value in values]
-    return list(numbers), np.array(places)
+    places = dict(zip(dict.fromkeys(values), count()))
+    return list(places), numbers(map(places.__getitem__, values))
+
+
+def _firsts(values: Iterable[Hashable]) -> Array:
+    """For each value, the place of the first one that equals it."""
+    seen: dict[Hashable, int] = {}
+    return numbers(map(seen.setdefault, values, count()))
+
+
+def _whether(answers: Iterable[bool]) -> Array:
+    return np.frombuffer(bytes(answers), bool)
 
 
 def _with_neighbours(values: Array) -> tuple[Array, Array, Array]:
-    padded = np.concatenate([[0], values, [0]])
+    padded = np.zeros(len(values) + 2)
+    padded[1:-1] = values
     return values, padded[:-2], padded[2:]

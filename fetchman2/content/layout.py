@@ -1,5 +1,6 @@
 """A page's blocks and boxes as arrays, with sums over the tree that cost no more with depth."""
 
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,15 +15,16 @@ class Layout:
     def __init__(self, blocks: Blocks) -> None:
         self.count = len(blocks.texts)
         self.index = np.arange(self.count)
-        self.owner = np.array(blocks.owners)
-        self.first, self.end = np.array(blocks.firsts), np.array(blocks.ends)
+        self.owner = numbers(blocks.owners)
+        self.first, self.end = numbers(blocks.firsts), numbers(blocks.ends)
         self.held = self.end - self.first
-        self.parent = np.maximum(blocks.parents, 0)
+        self._boxes = np.arange(len(self.held))
+        self.parent = np.maximum(numbers(blocks.parents), 0)
         self._jumps = [self.parent]  # Each box's ancestors 1, 2, 4... levels up.
-        while (last := self._jumps[-1]).any():
+        while (last := self._jumps[-1]).argmax():  # Until all are 0, the root.
             self._jumps.append(last[last])
         # In bytes, which weigh a Chinese word about as much as an English one.
-        self.size = np.array(list(map(len, map(str.encode, blocks.texts))), float)
+        self.size = numbers(map(len, map(str.encode, blocks.texts))).astype(float)
         self.box_size = self.in_boxes(self.size)
         self.share = self.box_size / self.box_size[0]
 
@@ -44,10 +46,14 @@ class Layout:
 
     def nearest(self, wanted: Array) -> Array:
         """For each box, itself or its nearest ancestor that is wanted; failing that, the root."""
-        found = np.where(wanted, np.arange(len(wanted)), self.parent)
+        found = np.where(wanted, self._boxes, self.parent)
         for _ in self._jumps:
             found = found[found]
         return found
+
+    def for_all(self, facts: Iterable[float]) -> Array:
+        """A row for each fact about the page, with the same value for every block."""
+        return np.fromiter(facts, float).repeat(self.count)
 
     def holding(self, block: int) -> Array:
         """For each box, whether the block is in it."""
@@ -62,8 +68,13 @@ class Layout:
         return np.array([group, wider[group], wider[wider[group]], *by_size])
 
 
+def numbers(values: Iterable[int]) -> Array:
+    """Twice as quick as `np.array`, which first goes through the values to find their type."""
+    return np.fromiter(values, np.intp)
+
+
 def running(values: Array) -> Array:
     """The sum of the values before each one, and then of all."""
     totals = np.zeros(len(values) + 1)
-    values.cumsum(out=totals[1:])
-    return totals
+    totals[1:] = values
+    return np.add.accumulate(totals, out=totals)

@@ -51,7 +51,8 @@ class Regions:
 
     def _of_neighbours(self) -> Iterator[Array]:
         layout, index = self.layout, self.layout.index
-        padded = np.concatenate([[0, 0], self.chance, [0, 0]])
+        padded = np.zeros(layout.count + 4)
+        padded[2:-2] = self.chance
         yield from (padded[:-4], padded[1:-3], padded[3:-1], padded[4:])
         content, size = running(self.content), running(layout.size)
         for reach in (4, 15):
@@ -76,22 +77,22 @@ class Regions:
         yield from (before, after, np.log(np.minimum(before, after) + 0.001))
         yield np.log(layout.size / total)
         certainty = (self.content * self.chance).sum() / total
-        yield np.repeat([np.log(total), certainty, total / layout.box_size[0]], layout.count)
+        yield layout.for_all([np.log(total), certainty, total / layout.box_size[0]])
 
     def _of_best_regions(self) -> Iterator[Array]:
         """Where each block stands to the box, and the run of blocks, that best hold the content."""
         layout, index = self.layout, self.layout.index
         by_f1 = self.in_box / (layout.box_size + self.total)
         by_sure_text = self.in_box - 0.8 * layout.box_size
-        for box in map(np.argmax, (by_f1, by_sure_text)):
+        for box in (by_f1.argmax(), by_sure_text.argmax()):
             distance = np.maximum(
                 np.maximum(layout.first[box] - index, index - layout.end[box] + 1), 0
             )
             yield from (distance == 0, (distance == 0) * self.purity[box], np.log1p(distance))
             yield from (
                 index >= layout.end[box],
-                np.full(layout.count, self.in_box[box] / self.total),
+                layout.for_all([self.in_box[box] / self.total]),
             )
         gain = running((self.chance - 0.5) * layout.size)
-        end = np.argmax(gain - np.minimum.accumulate(gain))
-        yield from (index < np.argmin(gain[: end + 1]), index >= end)
+        end = (gain - np.minimum.accumulate(gain)).argmax()
+        yield from (index < gain[: end + 1].argmin(), index >= end)

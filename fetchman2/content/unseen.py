@@ -9,9 +9,9 @@ from lxml import etree
 from fetchman2.content.tree import INLINE, Element
 
 HIDING = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)
-_STYLES = etree.XPath("descendant::*/@style")
-_HIDDEN = etree.XPath("descendant::*/@hidden")
-_LENGTH = etree.XPath("string-length(normalize-space())")
+_STYLES = etree.XPath("descendant::*/@style", regexp=False)
+_HIDDEN = etree.XPath("descendant::*/@hidden", regexp=False)
+_LENGTH = etree.XPath("string-length(normalize-space())", regexp=False)
 _FOLDED = re.compile(
     r"\btab(?!le)|accordion|collaps|expand|toggle|faq|answer|panel|spoiler|slide|until-found"
     r"|\bS:[0-9a-f]+\b",  # React streams a page in such parts, and then moves them into place.
@@ -39,7 +39,9 @@ def _hidden(root: Element) -> Iterator[Element]:
             if element.tag in ("body", "main", "article") or _unfolds(element):
                 continue
             # Some pages hide their content until a script has laid it out.
-            if length > 200 and length > (much := much or min(_LONG, _MUCH * _text_length(root))):
+            if length > _LONG:
+                continue
+            if length > 200 and length > (much := much or _MUCH * _text_length(root)):
                 continue
         yield element
 
