@@ -69,18 +69,21 @@ class Blocks:
         box = -1
         size = linked = links = jumps = siblings = images = edge = in_link = in_pre = 0
         opener = None
-        root, hidden = self.root, self._unseen
+        root, hidden, role_of = self.root, self._unseen, _ROLES.get
         special = {root, *hidden, *self._skipped}
         walk = etree.iterwalk(root, ("start", "end"))
         for event, element in walk:
-            starts = event == "start"
-            role = _ROLES.get(element.tag)
-            text = element.text if starts else element.tail
+            role = role_of(element.tag)
+            if starts := event == "start":
+                text = None if role is _UNREAD else element.text  # Scripts are half of a page.
+            else:
+                text = element.tail
             if element in special:
                 if element in hidden:
                     role = _HIDDEN
                 elif element is root:
                     role = _PRE if role is _PRE else None  # It is a box, whatever its tag.
+                    text = element.text if starts else text
                 elif starts:
                     walk.skip_subtree()
                     text = None

@@ -63,8 +63,8 @@ def _advertisements(blocks: Blocks, chosen: list[int]) -> Iterator[int]:
 def _contents(blocks: Blocks, chosen: list[int]) -> Iterator[int]:
     """A table of the page's own headings, which the text has anyway."""
     texts = blocks.texts
-    for label, text in enumerate(texts[: chosen[-1]] if chosen else ()):
-        if len(text) < 25 and _CONTENTS.fullmatch(text):
+    for label in compress(range(chosen[-1] if chosen else 0), blocks.jumps[1:]):
+        if len(texts[label]) < 25 and _CONTENTS.fullmatch(texts[label]):
             end = label + 1
             while end < len(texts) and blocks.jumps[end] and blocks.linked[end] > 0.7:
                 end += 1

@@ -33,9 +33,10 @@ def _hidden(root: Element) -> Iterator[Element]:
     marks = chain(filter(HIDING.search, _STYLES(root)), _HIDDEN(root))
     much = None
     for element in (mark.getparent() for mark in marks):
-        if any(hidden.tag == "math" for hidden in element):
+        if len(element) and next(element.iterchildren("math"), None) is not None:
             continue  # Wikipedia hides its formulas, and shows pictures of them.
-        if element.tag not in INLINE and (length := _LENGTH(element)):
+        may_show = element.tag not in INLINE and (len(element) or element.text)
+        if may_show and (length := _LENGTH(element)):
             if element.tag in ("body", "main", "article") or _unfolds(element):
                 continue
             # Some pages hide their content until a script has laid it out.
