@@ -120,6 +120,7 @@ def test_repeated_titles_and_emptied_pages_are_problems():
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize(("manual", "pages"), [("sqlite3", 700), ("git-doc", 200)])
 def test_real_manuals_keep_the_titles_that_their_pages_give_themselves(manual, pages):
     folder = Path("/usr/share/doc", manual)
