@@ -59,7 +59,10 @@ class RequestError(FetchmanError):
 
 
 class DownloadError(RequestError):
-    """`sent`: the request may have arrived. `permanent`: trying again cannot help."""
+    """No whole answer came.
+
+    `sent` says that the request may have arrived, and `permanent` that trying again cannot help.
+    """
 
     def __init__(self, message: str, *, sent: bool = True, permanent: bool = False) -> None:
         super().__init__(message)
@@ -81,7 +84,10 @@ class HttpError(RequestError):
 
 
 class Refused(RequestError):
-    """`reason` is a short name for the rule, such as "robots" or "max_size"."""
+    """robots.txt, a limit or the guard against private addresses ruled the request out.
+
+    `reason` is a short name for the rule, such as "robots" or "max_size".
+    """
 
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
@@ -89,7 +95,10 @@ class Refused(RequestError):
 
 
 class Retry(FetchmanError):
-    """`free`: the page is not at fault, so it goes again at once and spends no retry."""
+    """Raise it in a callback or a hook to have the page fetched again.
+
+    With `free`, the page is not at fault, so it is fetched at once and spends no retry.
+    """
 
     def __init__(self, why: str = "the callback asked for a retry", *, free: bool = False) -> None:
         super().__init__(why)
@@ -97,7 +106,7 @@ class Retry(FetchmanError):
 
 
 class Later(FetchmanError):
-    """The request was not sent, through no fault of its own. Try it again after `delay`."""
+    """Raise it in a hook to put a request back for `delay` seconds. That spends no retry."""
 
     def __init__(self, delay: float = 0.0) -> None:
         super().__init__(delay)
@@ -105,7 +114,7 @@ class Later(FetchmanError):
 
 
 class Skip(FetchmanError):
-    """The request is counted under `skipped/<reason>`."""
+    """Raise it to finish a request without a failure. It is counted under `skipped/<reason>`."""
 
     def __init__(self, reason: str) -> None:
         super().__init__(reason)

@@ -44,12 +44,14 @@ _SCANNED = "athena/bytes_scanned"
 
 
 class AthenaIndex(Index):
-    """A cursor is (the query's id, the token of its next page of results).
+    """Searches the Parquet index with SQL, on AWS Athena.
 
     Results go to `bucket`, and are reused from there for a week. Without one, the run makes a
-    bucket of its own and deletes it at the end, unless a `workgroup` is named: that has a place
-    for them. `where` is a further SQL condition on `cc`.
+    bucket of its own and deletes it at the end, unless a `workgroup` is named: that has a place for
+    them. `where` is a further SQL condition on `cc`.
     """
+
+    # A cursor is (the query's id, the token of its next page of results).
 
     scopes_at_once = 100
 

@@ -11,7 +11,9 @@ from fetchman2.extension import Crawl
 
 
 class CdxIndex(Index):
-    """A cursor is (page, pages)."""
+    """Searches through the CDX API of Common Crawl's index server."""
+
+    # A cursor is (page, pages).
 
     def page(self, crawl: Crawl, search: Search, cursor: Any) -> tuple[list[Hit], Any]:
         [scope], query = search.scopes, search.query

@@ -15,7 +15,9 @@ from fetchman2.extension import Crawl
 
 
 class ClusterIndex(Index):
-    """A cursor is the offset of a line of cluster.idx."""
+    """Searches the index's own files, by range requests."""
+
+    # A cursor is the offset of a line of cluster.idx.
 
     def __init__(self, download_method: str = "api") -> None:
         self._method = require_method(download_method)

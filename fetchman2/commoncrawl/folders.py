@@ -120,7 +120,7 @@ class _Folder(JournalStore):
 
 
 class JsonLinesFolder(_Folder):
-    """`0_file.jsonl`, `1_file.jsonl` and so on."""
+    """A store that writes items to `0_file.jsonl`, `1_file.jsonl` and so on, in a folder."""
 
     own_files = re.compile(r"directory_\d+|\d+_file\.jsonl")
 

@@ -87,7 +87,10 @@ class Hit(NamedTuple):
 
 
 class Query:
-    """`crawls` are ids such as CC-MAIN-2024-22, or URLs of their indexes. The default is all."""
+    """A search of Common Crawl's index for the captures of some URLs.
+
+    `crawls` are ids such as CC-MAIN-2024-22, or URLs of their indexes. The default is all.
+    """
 
     def __init__(
         self,

@@ -23,7 +23,7 @@ def extract(html: str, url: str | None = None) -> "Content":
 
 
 class Content:
-    """Each part is worked out when it is first read."""
+    """A page's main content, and facts about it. Each is worked out when it is first read."""
 
     def __init__(
         self,

@@ -47,7 +47,7 @@ _OF_THE_PAGE_ALONE = ("accept", "content-type", "cookie", "origin", "range", "re
 
 
 class BrowserDownloader(OnePerCrawl):
-    """It renders every HTML page that it is given. Other answers pass as they came."""
+    """Renders each HTML page in Chromium. Other answers pass as they came."""
 
     renders = True  # So selectors use its tree, and URLs keep their routes.
 

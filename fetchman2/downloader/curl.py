@@ -133,7 +133,9 @@ class _Transfer:
 
 
 class CurlDownloader(OnePerCrawl):
-    """The other HTTP downloaders borrow its `names`, its `issuers` and its lenient reading."""
+    """The default downloader, on libcurl, with keep-alive and HTTP/2."""
+
+    # The other HTTP downloaders borrow its `names`, its `issuers` and its lenient reading.
 
     def __init__(self) -> None:
         self.names = Names()

@@ -63,12 +63,14 @@ _ANNOUNCED = (
 
 
 class SitemapProcessor(BaseProcessor):
-    """Set `sitemaps`. Override `wants` to choose pages, and `process` or `row` to read them.
+    """The processor behind `harvest`, which makes a row of each page in a site's sitemaps.
 
-    In every request's meta, "input" is the address that it came from, "sites" are those in scope
-    beside that address's own, and "under" is the folder that pages must be in. A sitemap's
-    "start" is the page to follow links from, and "follow" says to follow those of its pages.
+    Set `sitemaps`. Override `wants` to choose pages, and `process` or `row` to read them.
     """
+
+    # In every request's meta, "input" is the address that it came from, "sites" are those in scope
+    # beside that address's own, and "under" is the folder that pages must be in. A sitemap's
+    # "start" is the page to follow links from, and "follow" says to follow those of its pages.
 
     sitemaps: Any = ()  # Addresses, or files that list them.
     sitemap_callbacks: Mapping[Regex, Callback] = {}  # By URL. The first match counts.

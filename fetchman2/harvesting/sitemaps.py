@@ -32,6 +32,8 @@ _SITEMAP_NAME = re.compile(r"sitemap[^/?]{0,200}\.xml(?:\.gz)?(?:\?|$)", re.I)
 
 
 class Entry(NamedTuple):
+    """One URL in a sitemap or a feed."""
+
     url: str
     lastmod: str | None = None  # As written.
     published: str | None = None  # A feed's date, which an edit does not change.

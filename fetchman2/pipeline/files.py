@@ -23,7 +23,10 @@ from fetchman2.web.request import Request
 
 
 class FilesPipeline(ItemPipeline):
-    """A file is fetched once in a run, or not at all while its copy is younger than `max_age`."""
+    """Downloads an item's `file_urls` into a folder, and adds the results to it as `files`.
+
+    A file is fetched once in a run, or not at all while its copy is younger than `max_age`.
+    """
 
     urls_field, results_field = "file_urls", "files"
 
@@ -113,6 +116,6 @@ def _sha256(path: Path) -> str:
 
 
 class ImagesPipeline(FilesPipeline):
-    """The same for an item's `image_urls`, with the results in `images`."""
+    """Downloads an item's `image_urls`, and adds the results to it as `images`."""
 
     urls_field, results_field = "image_urls", "images"

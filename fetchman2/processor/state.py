@@ -29,10 +29,10 @@ class _Held:
 
 
 class ProcessorState(MutableMapping[str, Any]):
-    """A worker's callbacks hold the same objects, as they would with a plain dict.
+    """A processor's `self.state`: a dict that lasts through a resume, shared by all workers."""
 
-    When an attempt ends, `save` puts the changes to what it held into its commit.
-    """
+    # A worker's callbacks hold the same objects, as they would with a plain dict. When an attempt
+    # ends, `save` puts the changes to what it held into its commit.
 
     def __init__(
         self, spaces: Spaces, attempt: Callable[[], object], commit: Callable[[], None]

@@ -190,6 +190,8 @@ class Overview(NamedTuple):
 
 
 class StateReader(Protocol):
+    """The part of a scheduler that reads the shared state."""
+
     def get(self, space: str, key: str) -> bytes | None:
         """A committed value. A count reads as decimal digits."""
 
@@ -198,7 +200,11 @@ class StateReader(Protocol):
 
 
 class Scheduler(StateReader, Protocol):
-    """Failures are SchedulerError. A call that the connection cut is safe to repeat."""
+    """Holds a run's queue, state and outbox. Implement it to keep them somewhere new.
+
+    It has the methods of `StateReader` too. Raise SchedulerError for any failure. A call that the
+    connection cut must be safe to repeat.
+    """
 
     patience: float  # Seconds to wait out an outage before failing.
 

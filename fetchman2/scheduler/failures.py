@@ -33,6 +33,8 @@ MAX_SAVED_ERROR_PAGE = 16 * 1024  # There can be millions of 404s.
 
 
 class Failure(NamedTuple):
+    """One entry of a run's failure list."""
+
     method: str
     url: str
     kind: str  # Such as "callback", "retries" or "http_404".

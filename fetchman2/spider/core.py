@@ -106,7 +106,10 @@ class SpiderCore:
         return self
 
     def start(self, run_id: str | None = None, *, join: bool = False) -> Result:
-        """Resume or join the unfinished run, or else begin one, and crawl until it ends."""
+        """Resume or join the unfinished run, or else begin one, and crawl until it ends.
+
+        If the crawl has to stop, as for a Halt or a StoreError, that error is raised.
+        """
         return self._start(RunChoice(run_id, join=join))
 
     def restart(self, run_id: str | None = None) -> Result:

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 class Record(NamedTuple):
     """One item on its way to a store."""
 
-    key: str  # The ItemKey as text. A record may be written twice, always under the same key.
+    key: str  # Names the item in its run. A record that comes twice has the same key.
     item: dict[str, Any]
 
 
@@ -28,29 +28,35 @@ class Writer(NamedTuple):
 
 
 class Store:
-    """Where items end up. One worker at a time writes to it, and any other can take over.
+    """Where items end up. Subclass it, set `name`, write `write`, and pass it as an output.
 
-    After a crash, records since the last checkpoint come again. A store holds each one once by
-    upserting on `Record.key`, or by cutting itself back to the checkpoint.
-    Raise StoreUnavailable to be waited for, and StoreError to stop the crawl resumably.
+    One worker at a time writes to it, and any other can take over. After a crash, the records since
+    the last checkpoint come again. To hold each only once, either upsert on `Record.key`, or have
+    `prepare` cut the output back to the checkpoint. Raise StoreUnavailable to be waited for, and
+    StoreError to stop the crawl so that it can be resumed.
     """
 
     name = ""  # Says which output this is, the same in every worker, and holds no password.
     writer = Writer()  # Set before `open`.
     blocking = False  # True if its calls block: they then run in a thread of their own.
     interval = 0.1  # Seconds that items may wait for their batch to fill.
-    # Where it cannot hold a NUL character. There it gets U+FFFD in its place.
-    refuses_nul: Literal["nowhere", "in names", "anywhere"] = "nowhere"
+    refuses_nul: Literal["nowhere", "in names", "anywhere"] = "nowhere"  # There NUL becomes U+FFFD.
 
     def open(self) -> None:
         """Fail now, before any page is fetched, if writing cannot work. Change nothing yet."""
 
     def exclusive(self) -> AbstractContextManager[Any]:
-        """Held from one checkpoint's reading to the next's recording, against a frozen writer."""
+        """A lock that is held while a batch is written and its checkpoint is saved.
+
+        It keeps a worker that froze and woke from writing beside the one that took over.
+        """
         return nullcontext()
 
     def prepare(self, checkpoint: bytes) -> bytes:
-        """Get ready to go on from a checkpoint (empty in a new run), or return a fresh one."""
+        """Cut the output back to a checkpoint, which is empty in a new run.
+
+        Return that checkpoint, or a new one to go on from.
+        """
         return checkpoint
 
     def write(self, records: list[Record], checkpoint: bytes) -> Written:
@@ -64,4 +70,4 @@ class Store:
         """The run can never be reopened: drop what was kept for that."""
 
     def close(self) -> None:
-        """Safe to call twice, and to open again afterwards."""
+        """Release files and connections. Safe to call twice, and to open again afterwards."""

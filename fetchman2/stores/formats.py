@@ -72,7 +72,7 @@ class JsonStore(RenderedStore):
 
 
 class CsvStore(RenderedStore):
-    """Its columns are all the fields of all items, in the order of their first appearance."""
+    """Writes one CSV file, with a column for each field in the order of first appearance."""
 
     def __init__(self, path: str | os.PathLike[str], *, guard: bool = True) -> None:
         """Without `guard`, text that a spreadsheet would run is written as it is."""

@@ -39,7 +39,9 @@ _OUTAGES = (
 
 
 class RedisStore(DatabaseStore):
-    """A checkpoint is a name for the run, and how many items it has appended."""
+    """Appends items to a Redis list, or with a `key` keeps them in a hash."""
+
+    # A checkpoint is a name for the run, and how many items it has appended.
 
     _client: redis.Redis | None = None
     _appended = ""

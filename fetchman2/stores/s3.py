@@ -33,11 +33,11 @@ _OUTAGES = (
 
 
 class S3Store(Store):
-    """A batch is the object `.NAME.spool/<run>/<first item>-<end>`, numbered through the run.
+    """Writes one file to an `s3://` URL, in the format that its ending names."""
 
-    So batches that were written twice overlap, and are read once.
-    A checkpoint is a name for the run, and how many items it has spooled.
-    """
+    # A batch is the object `.NAME.spool/<run>/<first item>-<end>`, numbered through the run. So
+    # batches that were written twice overlap, and are read once. A checkpoint is a name for the
+    # run, and how many items it has spooled.
 
     interval = 10.0  # Each request costs money.
 

@@ -17,11 +17,10 @@ from fetchman2.stores.table import Row, Table, cause_of, create_table
 
 
 class SqlStore(DatabaseStore):
-    """A record that comes again is upserted.
+    """Upserts items into a table of SQLite, PostgreSQL or MySQL, and makes it if need be."""
 
-    A table that others made may have nothing to upsert on. There the checkpoint is its number
-    of rows, which tells after a crash how much of the last batch had arrived.
-    """
+    # A table that others made may have nothing to upsert on. There the checkpoint is its number of
+    # rows, which tells after a crash how much of the last batch had arrived.
 
     def __init__(
         self, url: str | Path, table: str = "items", key: str | Sequence[str] = ()

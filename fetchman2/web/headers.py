@@ -38,7 +38,10 @@ def _read_line(line: bytes) -> tuple[str, tuple[str, ...]]:
 
 
 class Headers(MutableMapping[str, str]):
-    """Repeated headers read as one, joined by commas; `getall` keeps them apart."""
+    """A mapping of HTTP headers, whose names match in any case.
+
+    Repeated headers read as one, joined by commas; `getall` keeps them apart.
+    """
 
     __slots__ = ("_fields",)
 
@@ -79,7 +82,7 @@ class Headers(MutableMapping[str, str]):
     @overload
     def get(self, name: str, /, default: _Default) -> str | _Default: ...
     def get(self, name: str, /, default: object = None) -> object:
-        """Faster than the inherited one, which goes through an exception."""
+        """A header's value, or the default. Mapping's own `get` is slower."""
         field = self._fields.get(name.lower())
         if field is None:
             return default

@@ -18,7 +18,7 @@ class Reach(Protocol):
 class Outgoing(Request):
     """A request as hooks and downloaders get it. Changing it changes what is sent.
 
-    Its `headers`, `timeout` and `max_size` are final.
+    Its `headers` are complete, and its `timeout` and `max_size` are filled in from the settings.
     """
 
     ca_file: str | None = None  # The certificate authorities to trust, if not the usual ones.

@@ -88,7 +88,8 @@ class _MadeOnFirstUse:
 class Request:
     """What to fetch, and which callback gets the answer.
 
-    Most arguments become attributes of the same name. `data` and `json` become `body`.
+    Most arguments become attributes of the same name, such as `url`, `method` and `headers`.
+    `data` and `json` become `body`, which is bytes.
     """
 
     # Only what differs from these defaults is kept on the instance, and stored.

@@ -17,6 +17,8 @@ HEAD_BYTES = 256 * 1024  # Enough of the body for hooks to recognise a login or 
 
 
 class Sink:
+    """The file that a `save_to` body is streamed into."""
+
     def __init__(self, path: str) -> None:
         self.head = b""
         self.size = 0
@@ -34,6 +36,7 @@ class Sink:
             return self._partial.open("w+b")
 
     def write(self, chunk: bytes) -> None:
+        """Add the next piece of the body."""
         with self._halting_on_error():
             self.file.write(chunk)
         self._checksum.update(chunk)
