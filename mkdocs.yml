@@ -17,6 +17,7 @@ nav:
       - tutorial.md
       - recipes.md
       - troubleshooting.md
+      - scrapy.md
       - coming-from.md
       - glossary.md
   - Crawling:

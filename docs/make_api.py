@@ -46,7 +46,7 @@ You need not import these. They only say what an argument takes, or what a resul
 | `Index` | A `CdxIndex`, `ClusterIndex` or `AthenaIndex` |
 | `Extractor` | An object like a [`ResponseExtractor`](#responseextractor) |
 | `Item` | A dict |
-| `Step`, `ByField` | A function of one value, and a mapping from fields to one or more of those |"""
+| `Step`, `ByField` | A function of one value, and a mapping from fields to such functions |"""
 
 # By the rooms that their names come from.
 SECTIONS = {

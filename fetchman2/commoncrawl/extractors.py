@@ -97,7 +97,7 @@ class BaseExtractor(IExtractor):
 
 
 class PageExtractor(BaseExtractor):
-    """Takes each field by a CSS selector, within <head> or the content, and transforms it."""
+    """Takes each field by a CSS selector, within the head or the content, and transforms it."""
 
     def __init__(
         self,
