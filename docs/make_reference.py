@@ -25,7 +25,7 @@ STATUSES = """
 | Status | Meaning |
 |---|---|
 | 0 | Complete. Links that answer 4xx are listed by `failed`, and do not change that. |
-| 1 | A start or `required` request, a callback, a store or the scheduler failed; retries ran out; a 401 or 407 went unhandled; a host refused most requests; an output was deleted; or a health gate tripped. [More](troubleshooting.md#it-exits-with-1). |
+| 1 | A start or `required` request, a callback, a store or the scheduler failed; retries ran out; a 401 or 407 went unhandled; a host refused most requests, or its rate limit may have cost pages; an output was deleted; or a health gate tripped. [More](troubleshooting.md#it-exits-with-1). |
 | 2 | Wrong usage. |
 | 130 | Interrupted or stopped. The same command resumes. |
 

@@ -11,7 +11,8 @@ from fetchman2.caches import make_room
 from fetchman2.errors import UsageError
 from fetchman2.packing import pack, unpack
 from fetchman2.scheduler.client import SchedulerClient
-from fetchman2.scheduler.contract import Change
+from fetchman2.scheduler.contract import RATE_LIMITS, Change
+from fetchman2.settings import Settings
 from fetchman2.web.request import Request
 
 WITNESSES = "witnesses"  # The state space of `Evidence`, for other workers and resumed runs.
@@ -19,6 +20,7 @@ SHORT_RUN, LONG_RUN = 4, 30  # Of failures, before a witness is asked: at first,
 ENOUGH_TO_COMPARE = 5  # Good answers, before a lone redirect is thought odd.
 CLOCK_MARGIN = 0.1  # By which two workers may differ on the scheduler's time.
 SHARE_EVERY = 0.1
+RELAPSE = 10  # Times `retry_delay`.
 MAX_REMEMBERED = 1000
 # Each answer earns this share of a request, to spend on looks that are not strictly needed.
 EARNED, MAX_CREDIT = 0.03, 30.0
@@ -97,6 +99,8 @@ class Host:
         self.inquiry: Event | None = None  # While a witness is being asked.
         self.spell_until = 0.0  # A failure that was sent before this was the host's doing.
         self.redirected = 0.0, ""  # When a request was last sent that led somewhere new, and where.
+        self.throttles_until = 0.0  # Until then its 403 means 429.
+        self._banned_at = float("-inf")
         self.blame = 0  # Above 0, pages that failed have failed again while others worked.
         self.failed_at: dict[str, float] = {}  # When each page first did.
         self._callbacks: dict[str, Evidence] = {}
@@ -116,6 +120,23 @@ class Host:
     def note_lasting(self, cause: str) -> None:
         make_room(self.lasting, MAX_REMEMBERED)
         self.lasting.add(cause)
+
+    def note_ban(self, sent_at: float, settings: Settings, client: SchedulerClient) -> None:
+        """A 403 was the host's doing. A ban that lifts and is soon back is a rate limit."""
+        last, now = self._banned_at, time.monotonic()
+        is_new = last < min(sent_at, self.answers.good_at)
+        if is_new and now < last + RELAPSE * settings.retry_delay:
+            self.throttles_until = now + settings.max_defer
+            stored = pack(client.now() + settings.max_defer)
+            client.batch.changes.append(Change("put", RATE_LIMITS, self.slot, stored))
+        self._banned_at, self.credit = now, MAX_CREDIT
+
+    def throttles_with_403(self, client: SchedulerClient) -> bool:
+        """As far as any worker knows."""
+        now = time.monotonic()
+        if now >= self.throttles_until and (stored := client.scheduler.get(RATE_LIMITS, self.slot)):
+            self.throttles_until = unpack(stored) - client.now() + now
+        return now < self.throttles_until
 
     def note_redirect(self, url: str, address: str, sent_at: float) -> None:
         make_room(self._targets, MAX_REMEMBERED)

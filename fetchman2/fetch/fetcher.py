@@ -275,6 +275,8 @@ class Fetcher:
             response = _whole_answer(downloader, outgoing)
             if proxy:
                 proxy.judge(outgoing, response)
+            if began < host.throttles_until and response.status_code == 403:
+                response.throttled = True
             outcome = response
         except DownloadError as error:
             spans_stall = isinstance(error, DownloadTimeout) and self._stalled() > stalled

@@ -177,6 +177,8 @@ class HostHealth:
         is_final = not will_retry(request, error, self._settings)
         if self._is_hosts_fault(suspect, is_final, is_urgent) and may_repeat(request, error):
             self._send_again(suspect)
+        if response is not None and suspect.status == 403:
+            response.throttled |= self.host(permit.slot).throttles_with_403(self._client)
 
     def judge_redirect(self, request: Request, permit: HeldPermit, hop: Request) -> None:
         """The same for a redirect. Once queued, all but the first would be duplicates."""
@@ -202,6 +204,9 @@ class HostHealth:
         """A page that makes its host sick again and again must fail in the end."""
         request, spells = suspect.request, suspect.request.trail.free_attempts
         if not suspect.permit.record.symptom:
+            if suspect.status == 403:
+                host = self.host(suspect.permit.slot)
+                host.note_ban(suspect.permit.sent_at, self._settings, self._client)
             if spells >= MAX_FREE_ATTEMPTS:
                 why = f"{suspect.permit.slot} fell sick each time: {suspect.symptom.cause}"
                 raise Refused("host_down", why)
@@ -389,9 +394,6 @@ class HostHealth:
                     break
                 permit.renew()
                 request, response = hop, self._answer(hop, permit)
-            is_back = visited[-1:] == [address_of(page.url)]
-            if symptom.address in visited and not is_back:
-                raise Retry(symptom.cause)
             if not response.ok:
                 raise HttpError(response)
             if symptom.callback and not visited:

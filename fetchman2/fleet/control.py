@@ -17,6 +17,7 @@ from fetchman2.scheduler.contract import (
     LAST_FAILED,
     NO_SLOT,
     NOTES,
+    RATE_LIMITS,
     RECENT,
     REJECTED,
     Batch,
@@ -184,6 +185,9 @@ class Fleet:
         ]
         subjects = (subject for subject, _ in self.scheduler.scan(NOTES))
         changes += [Change("delete", NOTES, s) for s in subjects if s.startswith("down/")]
+        changes += [
+            Change("delete", RATE_LIMITS, slot) for slot, _ in self.scheduler.scan(RATE_LIMITS)
+        ]
         self.scheduler.apply(Batch(changes=changes), paces)
 
     def pause(self) -> None:

@@ -34,6 +34,7 @@ REJECTED = "rejected"  # Dropped and refused items: key -> [reason, item].
 UNIQUE, DUPLICATES = "unique", "duplicates"  # See `Batch.unique_items`.
 EXAMPLES = "examples"  # One URL for each reason to turn a request away.
 NOTES = "notes"  # What the summary has to say of hosts, by subject.
+RATE_LIMITS = "rate_limits"  # Until when a 403 means 429, by slot.
 ANSWERS, REFUSALS = "answers", "refusals"  # Counts by slot.
 HISTORY, RECENT = "history", "recent"  # Progress and the latest items, for the dashboard.
 

@@ -8,6 +8,7 @@ from fetchman2.scheduler.contract import (
     EXAMPLES,
     LOSSES,
     NOTES,
+    RATE_LIMITS,
     REFUSALS,
     Scheduler,
     read_counts,
@@ -38,4 +39,10 @@ def result_of(scheduler: Scheduler) -> Result:
         # Refusals that retries overcame lost nothing.
         if result["failed"] and refusals >= 3 and refusals * 2 > answers:
             result.problems.append(f"{host} refused {refusals:,} of {answers:,} requests.")
+    if result["failed/http_403"]:  # Some may date from before the limit was recognised.
+        result.problems += [
+            f"{host} limits the rate with HTTP 403, so the pages that failed with it may not be "
+            "forbidden. `fetchman2 retry` asks for them again."
+            for host, _ in islice(scheduler.scan(RATE_LIMITS), MAX_NOTES)
+        ]
     return result

@@ -119,6 +119,31 @@ def test_a_page_that_leaves_late_on_a_turn_from_before_the_spell_goes_again(site
     assert (numbers(result.collected), result["failed"]) == (shop.good, 0)
 
 
+@pytest.mark.parametrize("bans", [1, 2])
+def test_a_ban_that_is_soon_back_is_a_rate_limit_and_a_single_one_is_not(
+    site, bans, both_schedulers
+):
+    shop = Shop(site, 40, dict.fromkeys([2, 35], Reply("", 403)))
+    shop.spells = [(served, "403", 1000) for served in (10, 16)[:bans]]
+    worked = set()
+
+    class Pardoned(Unguarded):
+        def after_response(self, response):
+            if response.ok:
+                worked.add(response.url)
+            elif response.url in worked:
+                shop.end_spell()
+
+    settings = {"host_concurrency": 1, "retries": 1, "retry_delay": 0.2}
+    result = crawl(Pardoned(start_requests=site.url), **settings)
+    assert (numbers(result.collected), result.exit_code) == (shop.good, bans - 1)
+    assert (result["failed"], result["failed/retries"]) == (2, bans - 1)
+    assert ("limits the rate" in result.summary()) == (bans == 2)
+    command("retry")
+    result = crawl(Pardoned(start_requests=site.url), **settings)
+    assert (result["failed/http_403"], result.exit_code) == (2, 0)
+
+
 @pytest.mark.parametrize("kind", [Retrying, Hooked])
 def test_a_retry_from_the_users_code_counts_and_a_probe_leaves_no_trace(site, kind):
     shop = Shop(site, 80)

@@ -41,6 +41,9 @@ class Shop:
         site.pages["/maintenance"] = "<p>Back soon</p>"
         site.default = self._answer
 
+    def end_spell(self):
+        self._until = 0.0
+
     def recover(self):
         self.spells, self._until = [], 0.0
 
