@@ -14,6 +14,7 @@ from fetchman2.scheduler.client import SchedulerClient
 from fetchman2.scheduler.contract import NOTES, Change
 from fetchman2.secrets import showable
 from fetchman2.settings import Settings
+from fetchman2.web import urls
 from fetchman2.web.response import Response
 from fetchman2.web.robots import MAX_ROBOTS_BYTES, RobotsRules
 
@@ -87,8 +88,9 @@ class Robots:
         if not before.attempts and not given_up:
             log.warning("Cannot read %s/robots.txt (%s), so its pages wait.", origin, cause)
         if given_up:
-            note = showable(f"{origin} was given up, since its robots.txt cannot be read: {cause}")
-            self._client.batch.changes.append(Change("put", NOTES, f"down/{origin}", note.encode()))
+            host = urls.host_of(f"{origin}/")
+            note = showable(f"{host} was given up: cannot read {origin}/robots.txt ({cause}).")
+            self._client.batch.changes.append(Change("put", NOTES, f"down/{host}", note.encode()))
         expires = self._client.now() + (max(limit, pause) if given_up else pause)
         self._store(
             origin,

@@ -79,7 +79,7 @@ def test_a_host_that_asks_for_too_long_fails_together_and_can_be_retried(site):
 def test_an_unreachable_start_url_is_a_named_failure():
     result = crawl(f"http://127.0.0.1:{free_port()}/")
     assert (result["failed/host_down"], result.exit_code) == (1, 1)
-    assert "was given up, since its robots.txt cannot be read" in result.summary()
+    assert "127.0.0.1 was given up: cannot read" in result.summary()
 
 
 def test_a_host_that_refuses_most_requests_fails_the_run(site):
