@@ -1,8 +1,12 @@
 """How a page's links become requests."""
 
+import random
+
 import pytest
 from support.crawling import Follow, crawl
 from support.site import Reply, links
+
+from fetchman2 import Request, Response
 
 
 def html(body, charset=None):
@@ -46,3 +50,19 @@ def test_links_keep_their_escapes_and_queries_take_the_page_s_encoding(site):
     site.pages["/"] = html(links(*hrefs).encode("gbk"), "gbk")
     crawl(site.url, concurrency=1)
     assert site.paths[1:] == ["/AC%252FDC", "/%E4%B8%AD?q=%D6%D0", "/%7Euser?b=1&a=2", "/space%20d"]
+
+
+def test_a_link_known_from_other_pages_leads_where_it_would_alone(monkeypatch):
+    monkeypatch.setattr("fetchman2.web.links.MAX_KNOWN", 200)
+    dice = random.Random(1)
+    pages = ["", "a", "a/", "a/b?q=/x/", "a/b/", "a/c#/route/"]
+    hrefs = ["/p", "p", "p/", "../p", ".", "?n=2", "#top", "#/cart", "//c.example/p", " /p", ""]
+    hrefs += ["http://c.example", "http:p", "http://u:pw@c.example/", "/@me", "mailto:x", "/é"]
+    options = [{}, {"meta": {"n": 1}, "priority": -1}, {"cb_kwargs": {"n": 1}}, {"timeout": 3}]
+    for _ in range(600):
+        site = dice.choice(["http://a.example/", "https://a.example/", "http://b.example:81/"])
+        response = Response(Request(site), url=site + dice.choice(pages))
+        for href in dice.sample(hrefs, 5):
+            given = dice.choice(options)
+            alone = Request(response.nice_join(href), callback="page", **given)
+            assert vars(response.follow(href, "page", **given).with_trail(None)) == vars(alone)
