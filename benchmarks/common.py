@@ -19,7 +19,7 @@ FETCHMAN2 = [sys.executable, "-m", "fetchman2"]
 CRAWLERS = [
     "scrapy==2.20.*",
     "scrapy-redis==0.9.*",
-    "crawlee[parsel]==1.11.*",
+    "crawlee[beautifulsoup,parsel]==1.11.*",
     "scrapling[fetchers]==0.5.*",
 ]
 

@@ -63,7 +63,7 @@ def measure(workload: str, nginx: Nginx, names: list[str], count: int, rounds: i
 
     def cost(name: str) -> float:
         spent = median(run.timing.cpu for run in runs[name]) - first[name].timing.cpu
-        return spent / max(runs[name][0].pages - first[name].pages, 1)
+        return max(spent, 0.01) / max(runs[name][0].pages - first[name].pages, 1)
 
     fastest = None
     for number in range(rounds):
