@@ -118,7 +118,7 @@ def queue(name: str, scale: float) -> None:
             scheduler,
             RunChoice(arguments=b.arguments),
             ["out.jsonl"],
-            Owner(BaseProcessor(), Settings()),
+            Owner(BaseProcessor(), Settings(max_pages=hosts)),
         )
         empty = b.redis_info("used_memory")
         fill(scheduler, b.port, hosts, range(1))
