@@ -100,6 +100,6 @@ class Result(dict[str, Any]):
             lines.append(f"Items dropped by pipelines: {self['items_dropped']:,}{beyond}")
         if replaced := self["characters_replaced"]:
             lines.append(f"Characters that an output cannot hold, replaced: {replaced:,}")
-        if self.finished and not self["items"]:
+        if self.finished and not (self["items"] or self["incremental/unchanged"]):
             lines.append(f"No item came out: {self.why_no_items()}")
         return "\n".join(lines + self.notes + self.problems)

@@ -13,12 +13,12 @@ import gevent
 from gevent.event import Event
 
 from fetchman2.caches import make_room
-from fetchman2.errors import DownloadError, FetchmanError, HttpError, Later, Refused, Retry
+from fetchman2.errors import FetchmanError, HttpError, Later, Refused
 from fetchman2.fetch.capacity import BRIEF, Capacity
 from fetchman2.fetch.evidence import EARNED, ENOUGH_TO_COMPARE, LONG_RUN, MAX_CREDIT, Host, Page
 from fetchman2.fetch.pacing import Pacer
 from fetchman2.fetch.permit import HeldPermit
-from fetchman2.fetch.probing import address_of, may_ask_again, own_answers, probe
+from fetchman2.fetch.probing import address_of, may_ask_again, own_answers
 from fetchman2.fetch.retries import (
     MAX_FREE_ATTEMPTS,
     asked_wait,
@@ -28,22 +28,18 @@ from fetchman2.fetch.retries import (
 )
 from fetchman2.fetch.slots import Symptom
 from fetchman2.fetch.spells import Spells
+from fetchman2.fetch.witnesses import Witnesses, symptom_of
 from fetchman2.processor.base import BaseProcessor
-from fetchman2.processor.callbacks import Callbacks
-from fetchman2.processor.check import FailedCheck
 from fetchman2.scheduler.client import SchedulerClient
-from fetchman2.scheduler.contract import NO_SLOT, STATS
+from fetchman2.scheduler.contract import NO_SLOT
 from fetchman2.settings import Settings
 from fetchman2.tracing import trace
 from fetchman2.web import urls
-from fetchman2.web.redirects import next_hop
 from fetchman2.web.request import Request
 from fetchman2.web.response import Response
-from fetchman2.web.trail import Trail
 
 MAX_HOSTS = 10_000
 MAX_DEBT = 3  # Of credit, for a look at a kind of failure that is new.
-MAX_ROUNDS = 3  # A probe that comes to one address more often than this is in a loop.
 
 
 class HostIsSick(Later):
@@ -60,18 +56,6 @@ class Suspect(NamedTuple):
     is_common: bool = False  # Such failures may be many, so not each is worth a witness.
 
 
-def symptom_of(error: FetchmanError | None, callback: str = "") -> Symptom | None:
-    if isinstance(error, HttpError):
-        if error.status_code >= 500 or may_pass(error):
-            asked = asked_wait(error)
-            return Symptom(f"{error} with Retry-After {asked:g} s" if asked else str(error), True)
-        return Symptom(str(error)) if error.status_code == 403 else None
-    if isinstance(error, Retry) and not error.free:
-        return Symptom(str(error), callback=callback, is_checked=isinstance(error, FailedCheck))
-    is_outage = isinstance(error, DownloadError) and not error.permanent
-    return Symptom(str(error), True) if is_outage else None
-
-
 class HostHealth:
     def __init__(
         self,
@@ -82,13 +66,12 @@ class HostHealth:
         capacity: Capacity,
         send: Callable[[Request, HeldPermit], Response],
     ) -> None:
-        self._processor = processor
         self._settings = settings
         self._client = client
         self._pacer = pacer
         self._capacity = capacity
-        self._send = send
         self._spells = Spells(client, settings, pacer)
+        self._witnesses = Witnesses(processor, settings.max_redirects, client, self._spells, send)
         self._hosts: dict[str, Host] = {}
 
     def host(self, slot: str) -> Host:
@@ -112,10 +95,10 @@ class HostHealth:
         host.spell_until = time.monotonic()  # A request may have left on a turn from before.
         self._spells.go_on(permit.slot, record)
         if record.probes % 2 or not may_ask_again(request):
-            witnesses = self._witnesses(host, request, record.symptom)[0]
+            witnesses = self._witnesses.choose(host, request, record.symptom)[0]
             if witnesses:
                 witness = witnesses[record.probes // 2 % len(witnesses)]
-                if self._is_well(witness, record.symptom, permit):
+                if self._witnesses.is_well(witness, record.symptom, permit):
                     host.evidence(record.symptom.callback).good_at = permit.sent_at
                     self._spells.end(permit)
                 raise HostIsSick
@@ -317,7 +300,7 @@ class HostHealth:
     def _is_sick(self, host: Host, suspect: Suspect) -> bool:
         symptom, permit = suspect.symptom, suspect.permit
         evidence = host.evidence(symptom.callback)
-        witnesses, are_proven = self._witnesses(host, suspect.request, symptom)
+        witnesses, are_proven = self._witnesses.choose(host, suspect.request, symptom)
         if not are_proven:
             if suspect.status == 429 and not self._settings.max_defer > suspect.asked:
                 witnesses = []  # It has said that it means us, and nothing speaks against that.
@@ -329,10 +312,10 @@ class HostHealth:
                 return False
         for witness in witnesses:
             host.credit -= 1
-            with self._turn_at(host) as permit:
+            with self._witnesses.turn_at(host) as permit:
                 if permit.record.symptom:  # Another worker was first.
                     return True
-                if self._is_well(witness, symptom, permit, follows=True):
+                if self._witnesses.is_well(witness, symptom, permit, follows=True):
                     return False
         self._spells.begin(permit, symptom, are_proven, suspect.asked)
         return True
@@ -341,8 +324,8 @@ class HostHealth:
         """A second look, for a spell that was over before a witness could be asked."""
         if suspect.is_retried or not may_ask_again(suspect.request):
             return False
-        with self._turn_at(host) as permit:
-            if permit.record.symptom or self._is_well(
+        with self._witnesses.turn_at(host) as permit:
+            if permit.record.symptom or self._witnesses.is_well(
                 suspect.request, suspect.symptom, permit, must_succeed=True
             ):
                 host.spell_until = time.monotonic()
@@ -350,72 +333,6 @@ class HostHealth:
         host.credit -= 1
         host.note_lasting(suspect.symptom.cause)
         return False
-
-    def _witnesses(
-        self, host: Host, request: Request, symptom: Symptom
-    ) -> tuple[list[Request], bool]:
-        """The pages to ask for, and whether they are known to have worked."""
-        evidence = host.evidence(symptom.callback)
-        evidence.adopt_shared(self._client)
-        known = evidence.witnesses()
-        if proven := [page for page in known if address_of(page.url) != symptom.address]:
-            return proven[:2], True  # One alone may be a link that works only once.
-        home = Request(
-            urls.origin_of(request.url) + "/",
-            session=request.session,
-            downloader=request.downloader,
-            proxy=request.proxy,
-        ).with_trail(Trail(start=request.trail.start))
-        return [] if known or symptom.callback or home.url == symptom.address else [home], False
-
-    def _turn_at(self, host: Host) -> HeldPermit:
-        return HeldPermit(self._client, self._client.acquire(host.slot))
-
-    def _is_well(
-        self,
-        page: Request,
-        symptom: Symptom,
-        permit: HeldPermit,
-        *,
-        follows: bool = False,
-        must_succeed: bool = False,
-    ) -> bool:
-        """Whether it is free of the symptom. `follows`: in case a redirect leads back to it."""
-        self._client.batch.counts[STATS, "probes"] += 1
-        visited: list[str] = []
-
-        def ask(request: Request) -> None:
-            response = self._answer(request, permit)
-            while hop := next_hop(request, response, self._settings.max_redirects):
-                visited.append(address_of(hop.url))
-                if not (follows and symptom.address in visited and self._processor.allows(hop)):
-                    break
-                if visited.count(visited[-1]) > MAX_ROUNDS:
-                    break
-                permit.renew()
-                request, response = hop, self._answer(hop, permit)
-            if not response.ok:
-                raise HttpError(response)
-            if symptom.callback and not visited:
-                Callbacks(self._processor).rehearse(response, only_check=symptom.is_checked)
-
-        error = probe(ask, page)[1]
-        if (asked := asked_wait(error)) and permit.record.symptom:
-            self._spells.go_on(permit.slot, permit.record, asked)
-        if symptom.address in visited and visited[-1] != address_of(page.url):
-            return False  # Whatever became of it there: that address may be forbidden, or dead.
-        is_down = isinstance(error, Refused) and error.reason == "host_down"
-        # A link that works only once may fail in another way the second time.
-        return error is None if must_succeed else not is_down and symptom_of(error) is None
-
-    def _answer(self, request: Request, permit: HeldPermit) -> Response:
-        while True:
-            try:
-                return self._send(request, permit)
-            except Later as later:
-                permit.give_back()
-                gevent.sleep(later.delay)
-                permit.renew()
 
 
 def _is_respelling(source: str, target: str) -> bool:

@@ -21,6 +21,8 @@ class Outgoing(Request):
     Its `headers` are complete, and its `timeout` and `max_size` are filled in from the settings.
     """
 
+    timeout: float
+    max_size: int
     ca_file: str | None = None  # The certificate authorities to trust, if not the usual ones.
     may_be_private: bool = False  # Whether it may go to a private address.
     of_login: bool = False  # Made by the processor's login, so its whole body is secret.
