@@ -38,7 +38,7 @@ from fetchman2.spider.watchdog import Watchdog
 from fetchman2.stores.targets import Target, store_for
 
 _MODES = ("replay", "cache", "common_crawl", "incremental")
-FIRST_CONTACT = 20.0  # Seconds.
+FIRST_CONTACT, ECHO = 20.0, 5.0  # Seconds.
 log = logging.getLogger("fetchman2")
 
 
@@ -218,13 +218,16 @@ def _free_idle_loop() -> None:
 
 @contextmanager
 def _stopping_on_signals(engine: Engine) -> Iterator[list[int]]:
-    caught: list[int] = []
+    caught, terminated = list[int](), list[float]()
 
     def on_signal(number: int, _frame: object) -> None:
         caught.append(number)
-        # One SIGTERM often arrives twice: sent to a whole group, and passed on by its leader.
-        if number == signal.SIGINT or not engine.parts.stop_requests:
-            engine.parts.stop_requests += 1
+        if number == signal.SIGTERM:
+            # One often arrives twice: sent to a whole group, and passed on by its leader.
+            terminated.append(time.monotonic())
+            if len(terminated) > 1 and terminated[-1] < terminated[0] + ECHO:
+                return
+        engine.parts.stop_requests += 1
         engine.scheduler.patience = 0
         if engine.parts.stop_requests > 2:  # Something does not yield. Leases make this safe too.
             raise KeyboardInterrupt

@@ -11,15 +11,18 @@ from uuid import UUID
 
 import bson
 import msgspec
-import pymongo
 from bson.raw_bson import RawBSONDocument
-from pymongo import errors
-from pymongo.collection import Collection
 
 from fetchman2.errors import StoreError, StoreUnavailable, UsageError
 from fetchman2.stores.contract import Record, Written
 from fetchman2.stores.database import INT64, DatabaseStore, key_digest, key_values
 from fetchman2.stores.refusals import Refusals, convert_each
+
+with warnings.catch_warnings():  # Where pyOpenSSL is installed, pymongo uses a deprecated name.
+    warnings.filterwarnings("ignore", module="pymongo.ocsp_support")
+    import pymongo
+    from pymongo import errors
+    from pymongo.collection import Collection
 
 log = logging.getLogger("fetchman2")
 MAX_DOCUMENT = 16 * 2**20

@@ -47,7 +47,12 @@ def test_data_goes_to_stdout_and_the_summary_to_stderr(site):
         (("self.url", "self.url, callback='proces'"), [], 2, "Did you mean 'process'?"),
         (("", ""), ["-s", "host_dealy=1"], 2, "Did you mean 'host_delay'?"),
         (("", ""), ["-s", "timeout=soon"], 2, "timeout takes a number, not 'soon'"),
-        (("", ""), ["--redis", "redis://:hunter2@127.0.0.1:PORT"], 1, "Connection refused"),
+        (
+            ("", ""),
+            ["--redis", "redis://:hunter2@127.0.0.1:PORT", "-smax_defer=0"],
+            1,
+            "Connection refused",
+        ),
         (("", ""), ["--redis", "localhost"], 2, "is not a Redis URL"),
         (("", ""), ["-o", "spider.py/out.csv"], 1, "Cannot write spider.py/out.csv"),
         (("", ""), ["-o", "out.xls"], 2, "Cannot tell what output 'out.xls' is"),

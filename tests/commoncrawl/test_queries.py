@@ -206,7 +206,7 @@ def test_retried_index_pages_share_what_is_left_of_the_limit(index_server, limit
     def page(*numbers):  # Slow, so that both are asked for before either has an answer.
         return Reply("".join(map(row, numbers)), delay=0.3)
 
-    index_server.script = {"0": ["{", page(10, 11, 12)], "1": ["{", page(20, 21, 22)]}
+    index_server.script = {"0": ["{"] * 9, "1": ["{"] * 9}
 
     def download():
         job = ListRecords(Query("example.org/*", crawls=MAY, limit=limit))
@@ -214,6 +214,7 @@ def test_retried_index_pages_share_what_is_left_of_the_limit(index_server, limit
         return SpiderCore(job, output=JsonLinesFolder("out"), retries=0).start().exit_code
 
     assert download() == 1
+    index_server.script = {"0": [page(10, 11, 12)], "1": [page(20, 21, 22)]}
     with Fleet(scheduler_at(None, None), "records") as fleet:
         fleet.retry()
     assert download() == 0
