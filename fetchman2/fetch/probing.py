@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextvars import Context, ContextVar
 from typing import Any, TypeVar
 
-from fetchman2.errors import FetchmanError, RequestError, Retry, Skip
+from fetchman2.errors import FetchmanError, Halt, Refused, RequestError, Retry, SchedulerError, Skip
 from fetchman2.sharing import current_crawl
 from fetchman2.web.request import Request
 from fetchman2.web.response import Response
@@ -42,6 +42,10 @@ def probe(
         apart(answers, asking)
     except (RequestError, Retry, Skip) as error:
         return answers, error
+    except (Halt, SchedulerError):
+        raise
+    except Exception as error:  # A hook or a downloader may expect what a made-up request lacks.
+        return answers, Refused("probe", str(error))
     return answers, None
 
 

@@ -82,6 +82,9 @@ class Witnesses:
         """Whether it is free of the symptom. `follows`: in case a redirect leads back to it."""
         self._client.batch.counts[STATS, "probes"] += 1
         visited: list[str] = []
+        if page.render and not symptom.callback:  # What the server sends tells enough.
+            page = page.with_trail(page.trail)
+            page.reset("render")
 
         def ask(request: Request) -> None:
             response = self._answer(request, permit)

@@ -323,3 +323,13 @@ def test_a_link_that_redirects_only_once_is_followed(site):
     site.pages["/p/12"] = [redirect("/signed"), Reply("used", 410)]
     site.pages["/signed"] = "<h1>12</h1>"
     assert numbers(crawl(Products(start_requests=site.url), concurrency=1).collected) == shop.good
+
+
+def test_a_hook_that_trips_over_a_probe_fails_no_page_in_its_place(site):
+    class Signing(Unguarded):
+        def before_request(self, request):
+            request.headers["X-Shop"] = request.meta["shop"]
+
+    site.pages["/robots.txt"], site.default = "", Reply("", 500)
+    pages = [Request(f"{site.url}{n}", meta={"shop": "a"}) for n in range(6)]
+    assert crawl(Signing(start_requests=pages), retries=0).under("failed/") == {"retries": 6}
