@@ -32,10 +32,12 @@ class Content:
         *,
         main: Element | None = None,
         title: str | None = None,
+        whole: bool = False,
     ) -> None:
-        """`main` and `title` are for what is known already, as from a template."""
+        """`main` and `title` are for what is known already. With `whole`, all of `main` is text."""
         self.url = url
         self._root, self._known_main, self._known_title = root, main, title
+        self._is_whole = whole
         self._metadata = Metadata(root)
 
     @cached_property
@@ -124,6 +126,8 @@ class Content:
             kept = load("fetchman2.content.classifier:choose")(self._blocks, self._metadata)
             return trimmed(self._blocks, self._byline.without_lines(kept, self.title))
         kept = [True] * len(self._blocks.texts)
+        if self._is_whole:
+            return kept
         return Byline(self._blocks, self._metadata).without_lines(kept, self.title)
 
     @cached_property

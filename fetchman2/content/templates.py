@@ -51,9 +51,11 @@ class Template:
             return []
         return find(self.content, root)
 
-    def read(self, root: Element, url: str | None = None) -> Content:
+    def read(self, root: Element, url: str | None = None, *, whole: bool = False) -> Content:
         """For a page where `locate` finds something."""
-        return Content(root, url, main=_cut_out(self, deepcopy(root)), title=self.read_title(root))
+        return Content(
+            root, url, main=_cut_out(self, deepcopy(root)), title=self.read_title(root), whole=whole
+        )
 
     def read_title(self, root: Element) -> str | None:
         found = _evaluate(self.title, root) if self.title else ""
@@ -79,10 +81,13 @@ class Templates:
     def __repr__(self) -> str:
         return f"Templates({self._templates!r})"
 
-    def extract(self, html: str, url: str | None = None) -> Content | None:
-        """The page as the first template that fits reads it, or None if none does."""
+    def extract(self, html: str, url: str | None = None, *, whole: bool = True) -> Content | None:
+        """The page as the first template that fits reads it, or None if none does.
+
+        With `whole=False`, its text leaves out the title, byline and date line.
+        """
         root = parse(html)
-        return next((it.read(root, url) for it in self if it.locate(root)), None)
+        return next((it.read(root, url, whole=whole) for it in self if it.locate(root)), None)
 
     def __str__(self) -> str:
         lines = [_HEADER]

@@ -104,7 +104,7 @@ def confirmed_templates(pages: list[str]) -> list[Template]:
         return []
     kept = list(learn_templates(page for number, page in enumerate(pages) if number % 3))
     whole = Templates([Template("//body")])
-    texts = {page.text for html in pages if (page := whole.extract(html))}
+    texts = {page.text for html in pages if (page := whole.extract(html, whole=False))}
     spread = Counter(line for text in texts for line in set(text.splitlines()))
     frame = {line for line, count in spread.items() if count > max(2, len(texts) / 3)}
     while True:  # Where a template is dropped, the next one gets its pages.
@@ -121,7 +121,7 @@ def confirmed_templates(pages: list[str]) -> list[Template]:
 
 def _does_well(template: Template, html: str, frame: set[str]) -> bool:
     """It keeps the page's own text, as far as that is found without it, and adds little frame."""
-    page = Templates([template]).extract(html)
+    page = Templates([template]).extract(html, whole=False)
     lines, usual = set(page.text.splitlines() if page else ()), set(extract(html).text.splitlines())
 
     def size(some: set[str]) -> int:

@@ -48,9 +48,9 @@ class Reader:
             case None:
                 raise Skip("not_html")
         html, url = response.text, response.url
-        if self._stated and (page := self._stated.extract(html, url)):
+        if self._stated and (page := self._stated.extract(html, url, whole=False)):
             return page, False
-        page = learned.extract(html, url) if learned else None
+        page = learned.extract(html, url, whole=False) if learned else None
         return page if page and page.text else extract(html, url), bool(self._stated)
 
 

@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import IO, Self
 
@@ -63,8 +63,13 @@ class Sink:
             if not self._partial.exists():
                 descriptor = self.file.fileno()
                 # Any `src_dir_fd` makes Python call linkat, which can follow this link.
-                os.link(f"/proc/self/fd/{descriptor}", self._partial, src_dir_fd=descriptor)
-            self._partial.replace(self._path)
+                link = partial(os.link, f"/proc/self/fd/{descriptor}", src_dir_fd=descriptor)
+                try:
+                    link(self._path)  # In one step, so that a kill leaves no other name behind.
+                except FileExistsError:
+                    link(self._partial)
+            if self._partial.exists():
+                self._partial.replace(self._path)
         response.file = SavedFile(str(self._path), self.size, self._checksum.hexdigest())
         return response
 
