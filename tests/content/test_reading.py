@@ -145,7 +145,7 @@ def test_the_title_byline_and_date_line_go_to_their_own_fields():
     top = "<h1>The harbour wall</h1><p>By Ann Lee</p><p>Published 3 May 2024 · 4 min read</p>"
     html = article("", top)
 
-    for page in (extract(html), Templates([Template("//article")]).extract(html)):
+    for page in (extract(html), Templates([Template("//article")]).extract(html, whole=False)):
         assert (page.title, page.author, page.date) == ("The harbour wall", "Ann Lee", "2024-05-03")
         assert page.text.startswith("The harbour wall was raised")
 
@@ -155,7 +155,7 @@ def test_the_title_byline_and_date_line_go_to_their_own_fields():
 )
 def test_a_sentence_is_not_taken_for_a_byline(line):
     html = article("", f"<h1>The harbour wall</h1><p>{line}</p>")
-    page = Templates([Template("//article")]).extract(html)
+    page = Templates([Template("//article")]).extract(html, whole=False)
 
     assert page.text.startswith(line)
     assert page.author is None
@@ -166,7 +166,10 @@ def test_dates_that_are_content_stay(entry, count):
     entries = "".join(entry.format(day + 1) for day in range(count))
     html = article("", f"<h1>The harbour wall</h1><div>{entries}</div>")
 
-    assert Templates([Template("//article")]).extract(html).text.count("May 2024") == count
+    assert (
+        Templates([Template("//article")]).extract(html, whole=False).text.count("May 2024")
+        == count
+    )
 
 
 def test_a_long_manual_has_no_holes():

@@ -35,11 +35,12 @@ def test_each_layout_gets_rules_that_read_unseen_pages():
     templates = learn_templates([*map(story, range(30)), "", *map(recipe, range(40))])
 
     assert sorted(template.pages for template in templates) == [30, 40]
-    page = templates.extract(story(77))
+    page = templates.extract(story(77), whole=False)
     assert page.title == "Story 77"
     assert page.text == f"{sentence(77, 1)}\n\n{sentence(77, 2)}"
     assert page.markdown == f"## Story 77\n\n{page.text}"
-    page = templates.extract(recipe(77))
+    assert templates.extract(story(77)).text == f"Story 77\n\n{page.text}"
+    page = templates.extract(recipe(77), whole=False)
     assert (page.title, page.text) == ("Recipe 77", sentence(77, 3))
     assert templates.extract("<p>A page of some other site.</p>") is None
 
