@@ -65,6 +65,7 @@ class ScrapyProcessor(RunningSpider):
         self._visits = dict[Attempt | None, Visit]()
         self._first_linked_by: dict[str, str] = {}
         self._last_sent: dict[str, tuple[Any, str | None]] = {}
+        self._timeouts: dict[str, float] = {}  # By URL, since a slow page is well at a longer one.
         self._allows_partial = not settings.getbool("DOWNLOAD_FAIL_ON_DATALOSS")
         self._secrets = [name for name in settings["DEFAULT_REQUEST_HEADERS"] if is_secret(name)]
         if settings["HTTPAUTH_USER"] and not settings["HTTPAUTH_DOMAIN"]:
@@ -108,6 +109,7 @@ class ScrapyProcessor(RunningSpider):
         if outgoing.is_probe:  # No middleware sees it, so it looks like the last real request.
             if origin in self._last_sent:
                 outgoing.headers, outgoing.proxy = self._last_sent[origin]
+            outgoing.timeout = self._timeouts.get(outgoing.url, outgoing.timeout)
             return None
         if self._is_closing():
             raise Skip("closed")
@@ -125,7 +127,11 @@ class ScrapyProcessor(RunningSpider):
             return Response(outgoing)
         for name in not_its_own:
             visit.request.headers.pop(name, None)
+        usual_timeout = outgoing.timeout
         wire.address(visit.request, outgoing)
+        if outgoing.timeout != usual_timeout:
+            make_room(self._timeouts, 10_000)
+            self._timeouts[outgoing.url] = outgoing.timeout
         make_room(self._last_sent, 1000)
         self._last_sent[origin] = outgoing.headers, outgoing.proxy
         visit.sent_at = time.monotonic()

@@ -177,3 +177,26 @@ def test_retry_and_incremental_runs_with_a_pipeline_that_blocks(site):
     site.pages["/1"] = "changed"
     fetchman2(*arguments)
     assert numbers() == [1]
+
+
+def test_a_page_that_outlasts_its_own_timeout_is_not_taken_for_a_sick_host(site):
+    site.pages |= {"/": "<h1>home</h1>", "/slow": Reply("late", delay=1)}
+    source = f"""
+        import scrapy
+
+        class Hasty(scrapy.Spider):
+            name = "hasty"
+            start_urls = [{site.url!r}]
+            custom_settings = {{"RETRY_ENABLED": False}}
+
+            def parse(self, response):
+                yield response.follow("/slow", errback=self.lost, meta={{"download_timeout": 0.2}})
+
+            def lost(self, failure):
+                yield {{"error": failure.type.__name__}}
+    """
+
+    done = fetchman2("run", write_spider(source), "-o", "items.jsonl", expect=1)
+
+    assert items() == [{"error": "DownloadTimeoutError"}]
+    assert "sick" not in done.stderr
