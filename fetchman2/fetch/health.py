@@ -107,7 +107,7 @@ class HostHealth:
         self, request: Request, permit: HeldPermit, page: Page | None, callback: str = ""
     ) -> None:
         """The host has answered it well; or, with a `callback`, that has accepted the answer."""
-        if not permit.sent_at or permit.slot == NO_SLOT or own_answers.get() is not None:
+        if not self._is_judged(permit):
             return
         host, trail = self.host(permit.slot), request.trail
         if trail.chain and host.is_common_target(address_of(request.url)):
